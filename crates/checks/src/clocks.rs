@@ -97,6 +97,11 @@ impl Clocks {
         }
     }
 
+    #[inline]
+    pub fn last_barrier(&self) -> u64 {
+        self.barrier
+    }
+
     pub fn tick(&mut self) -> u64 {
         self.now += 1;
         self.now
@@ -204,17 +209,22 @@ impl Clocks {
         self.knowledge(all)
     }
 
+    /// Whether `thread` has met `other` of its warp, or without one all of them, in a way that orders an access at `time`.
+    #[inline]
+    pub fn met_since(&self, time: u64, thread: usize, other: Option<usize>, was_read: bool) -> bool {
+        let warp = thread / 32 % 32;
+        time < self.warp_synced[warp]
+            || was_read && time < self.warp_met[warp]
+            || self.lanes[warp].as_ref().zip(other).is_some_and(|(table, other)| time < table[thread % 32][other % 32])
+    }
+
     /// How an earlier access by `other` stands to what `thread` does now.
     #[inline]
     pub fn relation(&self, earlier: &Context, other: usize, thread: usize) -> Relation {
-        let (time, warp) = (earlier.time, thread / 32 % 32);
+        let time = earlier.time;
         if earlier.block == self.block.index {
-            let in_warp = || {
-                time < self.warp_synced[warp]
-                    || earlier.kind == AccessKind::Read && time < self.warp_met[warp]
-                    || self.lanes[warp].as_ref().is_some_and(|table| time < table[thread % 32][other % 32])
-            };
-            if other == thread || time < self.barrier || other / 32 == warp && in_warp() {
+            let in_warp = || self.met_since(time, thread, Some(other), earlier.kind == AccessKind::Read);
+            if other == thread || time < self.barrier || other / 32 == thread / 32 && in_warp() {
                 return Relation::Ordered;
             }
         }

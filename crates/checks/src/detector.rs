@@ -5,14 +5,18 @@ use crate::clocks::Clocks;
 use crate::epoch::{Admission, Epoch};
 use crate::flights::Flights;
 use crate::knowledge::Knowledge;
+use crate::owners::Owners;
 use crate::screen::Screen;
 use crate::shadow::{Context, Shadow, Touch};
-use crate::{Options, Scrutiny};
+use crate::{Needs, Options, Scrutiny};
 use emulator::{
     Access, AccessKind, BlockId, Conflict, Gate, Geometry, Launch, Missing, Observer, Order, Pattern, Region, SiteId,
     Strength, Sync,
 };
 use rustc_hash::FxHashMap;
+
+/// A region is an object's id, or this with a rank above bit 32 and a variable's number.
+pub(crate) const SHARED: u64 = 1 << 63;
 
 /// The history of some memory.
 #[derive(Default)]
@@ -25,6 +29,8 @@ struct Ledger {
 struct Block {
     clocks: Clocks,
     epoch: Epoch,
+    /// Takes the place of the shadow in `own`, while that is not needed.
+    owners: Owners,
     /// For memory whose use by other blocks is impossible or left to the screen.
     own: Ledger,
     flights: Flights,
@@ -41,9 +47,9 @@ struct Cluster {
 pub(crate) struct Detector<'a> {
     launch: &'a Launch,
     options: Options,
-    scrutiny: Scrutiny,
-    /// Above `scrutiny` once this run cannot be judged.
-    wanted: Scrutiny,
+    needs: Needs,
+    /// More than `needs` once this run cannot be judged.
+    wanted: Needs,
     geometry: Geometry,
     clustered: bool,
     screen: Screen,
@@ -56,12 +62,12 @@ pub(crate) struct Detector<'a> {
 }
 
 impl<'a> Detector<'a> {
-    pub fn new(launch: &'a Launch, options: Options, scrutiny: Scrutiny, screen: Screen) -> Self {
+    pub fn new(launch: &'a Launch, options: Options, needs: Needs, screen: Screen) -> Self {
         Self {
             launch,
             options,
-            scrutiny,
-            wanted: scrutiny,
+            needs,
+            wanted: needs,
             geometry: Geometry::new(launch.block),
             clustered: launch.cluster_size() > 1,
             screen,
@@ -73,8 +79,8 @@ impl<'a> Detector<'a> {
         }
     }
 
-    /// The screen, and the scrutiny that the launch needs as far as this core can tell.
-    pub fn finish(self) -> (Screen, Scrutiny) {
+    /// The screen, and what the launch needs as far as this core can tell.
+    pub fn finish(self) -> (Screen, Needs) {
         (self.screen, self.wanted)
     }
 
@@ -83,15 +89,23 @@ impl<'a> Detector<'a> {
         Context { block: clocks.block.index, cluster: clocks.block.cluster, time: clocks.now, site, kind, order }
     }
 
-    /// Moves a region's history from the epoch to the block's own shadow.
+    fn want(&mut self, scrutiny: Scrutiny) {
+        self.wanted = self.wanted.and(Needs::of(scrutiny));
+    }
+
+    /// Moves a region's history from the epoch to the block's owners or its own shadow.
     fn spill(&mut self, region: u64) {
-        let Block { epoch, own, clocks, .. } = &mut *self.block;
-        let whole = epoch.spill(region, &self.geometry, |pattern, context| {
-            let context = own.shadow.context(*context);
-            touches(region, pattern, context).for_each(|touch| _ = own.shadow.touch(&touch, clocks, &|_| true));
+        let Block { epoch, owners, own, clocks, .. } = &mut *self.block;
+        let whole = epoch.spill(region, &self.geometry, |pattern, end, context| {
+            if self.needs.shadow {
+                let context = own.shadow.context(*context);
+                touches(region, pattern, context).for_each(|touch| _ = own.shadow.touch(&touch, clocks, &|_| true));
+            } else {
+                self.wanted.shadow |= !owners.admit(region, (pattern, end), context, clocks);
+            }
         });
         if !whole {
-            self.wanted = self.wanted.max(Scrutiny::Thorough);
+            self.want(Scrutiny::Thorough);
         }
     }
 
@@ -158,6 +172,7 @@ impl Observer for Detector<'_> {
         let block = &mut *self.block;
         block.clocks.restart(id, self.launch.blocks());
         block.epoch.clear();
+        block.owners.clear(&block.clocks);
         block.own.shadow.clear();
         block.own.channels.clear();
         block.flights.clear();
@@ -175,13 +190,13 @@ impl Observer for Detector<'_> {
             }
         }
         if self.screen.overlap {
-            self.wanted = Scrutiny::Precise;
+            self.want(Scrutiny::Precise);
         }
-        self.wanted == self.scrutiny || !self.options.race
+        self.wanted == self.needs || !self.options.race
     }
 
     fn access(&mut self, access: &Access, conflicts: &mut Vec<Conflict>) {
-        let (precise, id) = (self.scrutiny == Scrutiny::Precise, self.block.clocks.block);
+        let (precise, id) = (self.needs.scrutiny == Scrutiny::Precise, self.block.clocks.block);
         let is_strong = matches!(access.order.strength, Strength::Atomic | Strength::Volatile);
         let (region, is_own, tracked) = match access.region {
             Region::Global(object) => {
@@ -189,7 +204,7 @@ impl Observer for Detector<'_> {
                 (object.id(), !precise, !screened || self.screen.mark(object, access, id.index))
             }
             Region::Shared { rank, variable } => {
-                (1 << 63 | u64::from(rank) << 32 | u64::from(variable), !self.clustered, true)
+                (SHARED | u64::from(rank) << 32 | u64::from(variable), !self.clustered, true)
             }
         };
         let tracked = tracked && (precise || !access.congruent);
@@ -197,8 +212,8 @@ impl Observer for Detector<'_> {
             return;
         }
         let context = self.context(access.site, access.kind, access.order);
-        let guesses = self.scrutiny == Scrutiny::Guess;
-        let settled = !tracked
+        let guesses = self.needs.scrutiny == Scrutiny::Guess;
+        let mut settled = !tracked
             || is_own
                 && matches!(
                     self.block.epoch.admit(region, access.pattern, &context, &self.geometry, guesses),
@@ -206,6 +221,13 @@ impl Observer for Detector<'_> {
                 );
         if !settled && is_own {
             self.spill(region);
+        }
+        if !self.needs.shadow {
+            let (Block { owners, clocks, .. }, pattern) = (&mut *self.block, access.pattern);
+            let is_cleared = settled || owners.admit(region, (pattern, pattern.span().end), &context, clocks);
+            // When a copy lands, it is entered in the shadow.
+            self.wanted.shadow |= !is_cleared || access.order.strength == Strength::Async;
+            settled = true;
         }
         let Block { clocks, own, flights, .. } = &mut *self.block;
         flights.check(region, access.pattern, id.index, conflicts);
@@ -239,7 +261,7 @@ impl Observer for Detector<'_> {
         if !conflicts.is_empty() && !precise {
             // Only a precise run knows of order that passes through other blocks, and of which fence is missing.
             conflicts.clear();
-            self.wanted = Scrutiny::Precise;
+            self.want(Scrutiny::Precise);
         }
     }
 
@@ -249,6 +271,7 @@ impl Observer for Detector<'_> {
             Sync::Barrier => {
                 block.clocks.barrier();
                 block.epoch.clear();
+                block.owners.clear(&block.clocks);
                 block.own.shadow.clear();
             }
             Sync::Warp { warp, lanes } => block.clocks.sync_warp(warp, lanes),

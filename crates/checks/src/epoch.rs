@@ -179,7 +179,8 @@ impl Epoch {
     }
 
     /// Hands over a region's records, oldest first, and takes no more for it. Returns false if some were skipped.
-    pub fn spill(&mut self, region: u64, geometry: &Geometry, mut take: impl FnMut(&Pattern, &Context)) -> bool {
+    /// With each pattern comes the end of its bytes.
+    pub fn spill(&mut self, region: u64, geometry: &Geometry, mut take: impl FnMut(&Pattern, u64, &Context)) -> bool {
         let Some(log) = self.find(region).map(|log| &mut self.logs[log]).filter(|log| !log.spilled) else {
             return true;
         };
@@ -192,7 +193,7 @@ impl Epoch {
                 Place::Strided { start, dx, dy } => Layout::Strided { start, dx, dy },
                 Place::Scattered { origin, first } => Layout::Scattered { origin, offsets: &self.offsets[first..] },
             };
-            take(&Pattern::recalled(&record.lanes, geometry, layout, record.size), &record.context);
+            take(&Pattern::recalled(&record.lanes, geometry, layout, record.size), record.span.end, &record.context);
         }
         log.skipped == 0
     }

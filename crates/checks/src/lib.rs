@@ -9,12 +9,13 @@ mod detector;
 mod epoch;
 mod flights;
 mod knowledge;
+mod owners;
 mod rules;
 mod screen;
 mod shadow;
 
 use detector::Detector;
-use emulator::{AccessKind, Control, DeviceMemory, Launch, Object, Outcome, RunOptions, SiteId};
+use emulator::{AccessKind, Control, DeviceMemory, Kernel, Launch, Object, Outcome, RunOptions, SiteId};
 use screen::Screen;
 use std::ops::Range;
 use std::sync::Arc;
@@ -56,12 +57,40 @@ enum Scrutiny {
     Precise,
 }
 
+/// What a launch is watched with, or turns out to need.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Needs {
+    scrutiny: Scrutiny,
+    /// A block's irregular accesses go to a shadow, since a table of owners cannot clear them.
+    shadow: bool,
+}
+
+impl Needs {
+    fn of(scrutiny: Scrutiny) -> Self {
+        Self { scrutiny, shadow: scrutiny == Scrutiny::Precise }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self { scrutiny: self.scrutiny.max(other.scrutiny), shadow: self.shadow || other.shadow }
+    }
+
+    fn recall(kernel: &Kernel) -> Self {
+        const LEVELS: [Scrutiny; 3] = [Scrutiny::Guess, Scrutiny::Thorough, Scrutiny::Precise];
+        let packed = kernel.scrutiny.load(Relaxed);
+        Self { scrutiny: LEVELS[usize::from(packed >> 1).min(2)], shadow: packed & 1 == 1 }
+    }
+
+    fn remember(self, kernel: &Kernel) {
+        kernel.scrutiny.store((self.scrutiny as u8) << 1 | u8::from(self.shadow), Relaxed);
+    }
+}
+
 /// Runs a launch to its end.
 pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control: &Control) -> Checked {
-    const LEVELS: [Scrutiny; 3] = [Scrutiny::Guess, Scrutiny::Thorough, Scrutiny::Precise];
-    let remembered = LEVELS[usize::from(launch.kernel.scrutiny.load(Relaxed)).min(2)];
-    let mut scrutiny = if launch.cluster_size() > 1 || launch.cooperative { Scrutiny::Precise } else { remembered };
+    let is_joint = launch.cluster_size() > 1 || launch.cooperative;
+    let mut needs = if is_joint { Needs::of(Scrutiny::Precise) } else { Needs::recall(&launch.kernel) };
     loop {
+        let scrutiny = needs.scrutiny;
         let Options { uninit, race, sync, seed, footprint } = options;
         let run =
             RunOptions { uninit, sync, seed, journal: race || uninit, serial: race && scrutiny == Scrutiny::Precise };
@@ -75,19 +104,19 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
             .then(|| launch.kernel.expected_accesses(&launch.arguments, memory));
         let (outcome, screens) = emulator::run(launch, memory, run, control, &|work| {
             let screen = Screen::new(&launch.kernel, footprint, guess.as_deref());
-            let mut detector = Detector::new(launch, options, scrutiny, screen);
+            let mut detector = Detector::new(launch, options, needs, screen);
             work(Some(&mut detector));
             detector.finish()
         });
-        let asked = screens.iter().map(|(_, wanted)| *wanted).max().unwrap_or(scrutiny);
+        let asked = screens.iter().map(|(_, wanted)| *wanted).fold(needs, Needs::and);
         let screen = screens.into_iter().map(|(screen, _)| screen).reduce(Screen::merge);
-        let wanted = screen.as_ref().map_or(asked, |screen| screen.verdict().max(asked));
-        if !race || wanted <= scrutiny || control.interrupt.load(Relaxed) {
+        let wanted = screen.as_ref().map_or(asked, |screen| Needs::of(screen.verdict()).and(asked));
+        if !race || wanted == needs || control.interrupt.load(Relaxed) {
             let footprint = screen.filter(|_| footprint).map(|screen| screen.footprint(memory)).unwrap_or_default();
             return Checked { outcome, footprint };
         }
         memory.undo_launch();
-        scrutiny = wanted;
-        launch.kernel.scrutiny.store(scrutiny as u8, Relaxed);
+        needs = wanted;
+        needs.remember(&launch.kernel);
     }
 }
