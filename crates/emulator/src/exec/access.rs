@@ -210,7 +210,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn load(&mut self, op: &Op, memory: &Memory, storage: &Storage, pattern: &Pattern, whole: bool) {
+    fn load(&mut self, op: &Op, memory: &Memory, storage: &Storage, pattern: &Pattern, whole: bool) {
         let (element, mut delta) = (memory.element, 0);
         for &reg in &op.outputs {
             if whole && pattern.is_broadcast() {
@@ -226,7 +226,7 @@ impl<'a> Machine<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn store(&mut self, op: &Op, memory: &Memory, storage: &Storage, pattern: &Pattern) {
+    fn store(&mut self, op: &Op, memory: &Memory, storage: &Storage, pattern: &Pattern) {
         for (index, &reg) in op.inputs[1..].iter().enumerate() {
             self.block.frame.registers.store(
                 reg,

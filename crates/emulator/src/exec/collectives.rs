@@ -5,6 +5,7 @@ use super::schedule::State;
 use super::taint::Taint;
 use crate::code::{Code, Collective, Fold, Op, Shuffle};
 use crate::collect::Key;
+use crate::lanes::Class;
 use crate::{FaultKind, LaneSet, Sync, WarpMaskFault, bits};
 
 /// Lanes of one warp that take part from one place.
@@ -24,6 +25,10 @@ impl<'a> Machine<'a> {
     pub(super) fn collective(&mut self, op: &Op, kind: Collective) -> bool {
         let (active, frame) = (self.block.active.clone(), self.block.frame.id);
         let party = |warp| Party { frame, op, lanes: active.word(warp) };
+        let names_all = self.block.frame.registers.uniform(mask_register(op)) == Some(u32::MAX.into());
+        if names_all && active.warps().all(|warp| active.word(warp) == u32::MAX) && self.among_whole_warps(op, kind) {
+            return true;
+        }
         if active
             .warps()
             .any(|warp| self.named(party(warp), warp) & self.block.alive.word(warp) & !active.word(warp) != 0)
@@ -34,6 +39,41 @@ impl<'a> Machine<'a> {
         }
         self.open_outputs(op);
         active.warps().for_each(|warp| self.exchange(kind, warp, &[party(warp)]));
+        true
+    }
+
+    /// With every lane there and named, nothing can wait or go wrong. Returns false for a form that it leaves alone.
+    fn among_whole_warps(&mut self, op: &Op, kind: Collective) -> bool {
+        let (warps, registers) = (self.block.active.warp_bits(), &self.block.frame.registers);
+        let mode = match kind {
+            Collective::Sync => {
+                bits(warps).for_each(|warp| self.announce(&Sync::Warp { warp, lanes: u32::MAX }));
+                return true;
+            }
+            Collective::Shuffle(mode) if !self.block.tainted => mode,
+            _ => return false,
+        };
+        let is_narrow = [op.regs[0], op.regs[1]].iter().all(|&reg| registers.class(reg) == Class::Narrow);
+        let (Some(selector), Some(control), true) =
+            (registers.uniform(op.regs[2]), registers.uniform(op.regs[3]), is_narrow)
+        else {
+            return false;
+        };
+        let (mut sources, mut valid) = ([0; 32], 0);
+        for lane in 0..32 {
+            let source = shuffle_source(mode, lane, selector as u32, control as u32);
+            sources[lane as usize] = source.unwrap_or(lane) as usize;
+            valid |= u32::from(source.is_some()) << lane;
+        }
+        self.open_outputs(op);
+        let registers = &mut self.block.frame.registers;
+        for warp in bits(warps) {
+            let (values, mut moved) = (&registers.narrow(op.regs[1], warps).as_chunks::<32>().0[warp], [0; 32]);
+            moved.iter_mut().zip(&sources).for_each(|(moved, source)| *moved = values[source % 32]);
+            registers.put_narrow(op.regs[0], warp, moved);
+            op.outputs.get(1).inspect(|&&reg| registers.put_flags(reg, warp, valid));
+        }
+        self.announce(&Sync::Exchange { warps });
         true
     }
 

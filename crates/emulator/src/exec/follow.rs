@@ -2,7 +2,7 @@
 
 use super::Machine;
 use super::places::{Held, Home, Place};
-use super::plan::{Compute, DataStep, Fixed, IndexStep, Plan, Transfer};
+use super::plan::{Compute, DataStep, Fixed, IndexStep, Piece, Plan, Transfer};
 use crate::code::Code;
 use crate::lanes::{Affine, Located, Registers};
 use crate::memory::Storage;
@@ -61,6 +61,18 @@ impl<'p> Follower<'_, 'p> {
 fn compute(plan: &Plan, registers: &mut Registers, step: &Compute) {
     let (lanes, extent) = &plan.sets[step.set];
     registers.compute(step.op, &step.regs, lanes, extent, step.keep);
+}
+
+#[inline(always)]
+fn load(registers: &mut Registers, piece: &Piece, storage: &Storage, pattern: &Pattern) {
+    let &Piece { reg, element, delta, keep, .. } = piece;
+    if pattern.is_broadcast() && !keep {
+        let value = storage.get(pattern.span().start + u64::from(delta), element.bytes());
+        registers.reset(reg, Affine::uniform(element.extend(value)));
+    } else {
+        registers.open(reg, keep);
+        registers.load(reg, element, storage, pattern, delta);
+    }
 }
 
 /// Blocks tend to walk through memory in even steps, but leave too long between accesses for the processor to notice.
@@ -140,6 +152,16 @@ impl<'a: 'p, 'p> Machine<'a> {
                         self.transfer(&plan.transfers[*index], target);
                     }
                 }
+                DataStep::Load(piece) => {
+                    if let Some((_, storage, pattern)) = &follower.targets[piece.transfer] {
+                        load(&mut self.block.frame.registers, piece, storage, pattern);
+                    }
+                }
+                &DataStep::Store(Piece { transfer, reg, element, delta, .. }) => {
+                    if let Some((_, storage, pattern)) = &follower.targets[transfer] {
+                        self.block.frame.registers.store(reg, element, storage, pattern, delta);
+                    }
+                }
                 DataStep::Barrier => self.announce(&Sync::Barrier),
                 DataStep::Other { op, set } => {
                     self.block.activate(&plan.sets[*set].0, self.geometry);
@@ -206,15 +228,11 @@ impl<'a: 'p, 'p> Machine<'a> {
     }
 
     #[inline(always)]
-    fn transfer(&mut self, transfer: &Transfer, (place, storage, pattern): &(Place<'a>, Held, Pattern)) {
+    fn transfer(&mut self, transfer: &Transfer, (place, _, pattern): &(Place<'a>, Held, Pattern)) {
         let (Transfer { op, memory, keep, .. }, registers) = (transfer, &mut self.block.frame.registers);
         if *keep {
             op.outputs.iter().for_each(|&reg| _ = registers.open(reg, true));
         }
-        match op.code {
-            _ if !transfer.settled => self.perform_apart(op, memory, place, pattern, !keep),
-            Code::Load(_) => self.load(op, memory, storage, pattern, !keep),
-            _ => self.store(op, memory, storage, pattern),
-        }
+        self.perform_apart(op, memory, place, pattern, !keep);
     }
 }

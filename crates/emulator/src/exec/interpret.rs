@@ -19,14 +19,15 @@ impl<'a> Machine<'a> {
             if self.block.watched && !self.watch(op) {
                 return;
             }
+            // Kept apart from the rest, which would make it one more jump through a table.
+            if let Code::Lane(lane) = *std::hint::black_box(&op.code) {
+                let block = &mut self.block;
+                let keep = block.keeps(op.regs[0]);
+                block.frame.registers.compute(lane, &op.regs, &block.active, &block.extent, keep);
+                pc += 1;
+                continue;
+            }
             let target = match &op.code {
-                Code::Lane(lane) => {
-                    let block = &mut self.block;
-                    let keep = block.keeps(op.regs[0]);
-                    block.frame.registers.compute(lane, &op.regs, &block.active, &block.extent, keep);
-                    pc += 1;
-                    continue;
-                }
                 Code::Load(memory) | Code::Store(memory) | Code::Atomic(memory, _) => {
                     if !self.access(op, memory) {
                         return;

@@ -7,7 +7,7 @@
 use super::Machine;
 use super::places::Home;
 use crate::code::{Code, Memory, Op, Regs, Special};
-use crate::lanes::{Affine, Class, Extent, LaneOp, Reg};
+use crate::lanes::{Affine, Class, Element, Extent, LaneOp, Reg};
 use crate::{LaneSet, ObjectKind, Sync};
 
 /// A longer run is not recorded. This bounds the plan's registers too.
@@ -42,13 +42,25 @@ pub(super) enum IndexStep {
 #[repr(u8)]
 pub(super) enum DataStep {
     Compute(Compute),
+    /// An entry of `Plan::transfers` that is checked in each block.
     Transfer(usize),
+    Load(Piece),
+    Store(Piece),
     /// Left to the interpreter.
     Other {
         op: Box<Op>,
         set: usize,
     },
     Barrier,
+}
+
+/// One register's part of a transfer that is settled.
+pub(super) struct Piece {
+    pub transfer: usize,
+    pub reg: Reg,
+    pub element: Element,
+    pub delta: u32,
+    pub keep: bool,
 }
 
 pub(super) struct Transfer {
@@ -207,7 +219,13 @@ impl Machine<'_> {
         };
         let ((op, set), plan) = (self.planned_data_op(recorder, op, keep), &mut recorder.plan);
         plan.index.extend((!settled).then_some(IndexStep::Locate(plan.transfers.len())));
-        plan.data.push(DataStep::Transfer(plan.transfers.len()));
+        let (transfer, element) = (plan.transfers.len(), memory.element);
+        let piece = |(&reg, index): (&Reg, u32)| Piece { transfer, reg, element, delta: index * element.bytes(), keep };
+        match op.code {
+            _ if !settled => plan.data.push(DataStep::Transfer(transfer)),
+            Code::Load(_) => plan.data.extend(op.outputs.iter().zip(0..).map(piece).map(DataStep::Load)),
+            _ => plan.data.extend(op.inputs[1..].iter().zip(0..).map(piece).map(DataStep::Store)),
+        }
         plan.transfers.push(Transfer { op, memory: *memory, set, keep, settled });
         recorder.observed |= !settled;
         Some(())

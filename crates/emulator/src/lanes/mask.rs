@@ -108,6 +108,15 @@ impl LaneSet {
             && self.words[first / 32 + 1..last / 32].iter().all(|&word| word == u32::MAX)
     }
 
+    /// Whether the first `count` lanes fill whole warps and are all there.
+    #[inline(always)]
+    pub(super) fn is_first_warps(&self, count: usize) -> bool {
+        let pairs = self.words[..count / 32].as_chunks::<2>();
+        count.is_multiple_of(32)
+            && pairs.0.iter().all(|pair| *pair == [u32::MAX; 2])
+            && pairs.1.iter().all(|&word| word == u32::MAX)
+    }
+
     pub fn insert(&mut self, lane: usize) {
         self.set_word(lane / 32, self.word(lane / 32) | 1 << (lane % 32));
     }

@@ -4,6 +4,7 @@ mod affine;
 mod backend;
 mod geometry;
 mod mask;
+mod math;
 pub(crate) mod ops;
 mod pattern;
 mod registers;

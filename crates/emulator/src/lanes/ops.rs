@@ -1,43 +1,9 @@
 //! The operations common enough to run as vectors. Each is a twin of a form in `isa`, and is tested against it.
 
 use super::Compare::{AtMost, Equal, Less, Unequal};
+use super::math::*;
 use super::sweep::lane_ops;
 use super::{LaneOp, Rule};
-
-/// A GPU's single-precision arithmetic has one NaN.
-#[inline(always)]
-fn canonical(value: f32) -> f32 {
-    if value.is_nan() { f32::from_bits(0x7fff_ffff) } else { value }
-}
-
-#[inline(always)]
-fn flush(value: f32) -> f32 {
-    if value.abs() < f32::MIN_POSITIVE { 0f32.copysign(value) } else { value }
-}
-
-/// `.ftz` also flushes a result that is normal only through a subnormal's coarser rounding, which twice it shows.
-#[inline(always)]
-fn flushing(scaled: impl Fn(f32) -> f32) -> f32 {
-    let result = scaled(1.0);
-    if scaled(2.0).abs() < 2.0 * f32::MIN_POSITIVE { 0f32.copysign(result) } else { canonical(flush(result)) }
-}
-
-/// Rounds a quotient of 32-bit integers towards zero. Doubles divide those exactly enough, and do so in vectors.
-#[inline(always)]
-fn whole(quotient: f64) -> u32 {
-    const LOW_BITS_HOLD_UNITS: f64 = (3u64 << 51) as f64;
-    (quotient.trunc() + LOW_BITS_HOLD_UNITS).to_bits() as u32
-}
-
-#[inline(always)]
-fn quotient(a: f64, b: f64) -> u32 {
-    if b == 0.0 { u32::MAX } else { whole(a / b) }
-}
-
-#[inline(always)]
-fn remainder(a: u32, b: u32, quotient: u32) -> u32 {
-    if b == 0 { u32::MAX } else { a.wrapping_sub(quotient.wrapping_mul(b)) }
-}
 
 lane_ops! {
     MOVE_PRED, Rule::Copy, |a: bool| -> bool { a }
@@ -82,9 +48,20 @@ lane_ops! {
     }
     MUL_FTZ, Rule::None, |a: f32, b: f32| -> f32 { flushing(|scale| scale * flush(a) * flush(b)) }
     DIV_FTZ, Rule::None, |a: f32, b: f32| -> f32 { flushing(|scale| scale * flush(a) / flush(b)) }
-    FMA_FTZ, Rule::None, |a: f32, b: f32, c: f32| -> f32 {
-        flushing(|scale| (scale * flush(a)).mul_add(flush(b), scale * flush(c)))
+    ADD_FTZ, Rule::None, |a: f32, b: f32| -> f32 { canonical(flush(flush(a) + flush(b))) }
+    SUB_FTZ, Rule::None, |a: f32, b: f32| -> f32 { canonical(flush(flush(a) - flush(b))) }
+    FMA_FTZ, Rule::None, |a: f32, b: f32, c: f32| -> f32 { fused_flushing(a, b, c) }
+    FMS_FTZ, Rule::None, |a: f32, b: f32, c: f32| -> f32 { fused_flushing(a, b, -c) }
+    FNMA_FTZ, Rule::None, |a: f32, b: f32, c: f32| -> f32 { fused_flushing(-a, b, c) }
+    FMA_DOWN_F32, Rule::None, |a: f32, b: f32, c: f32| -> f32 { fused_down(a, b, c) }
+    DIV_APPROX_F32, Rule::None, |a: f32, b: f32| -> f32 {
+        // The GPU multiplies by the reciprocal, which it flushes to zero.
+        canonical(if b.abs() > f32::MIN_POSITIVE.recip() { a * 0f32.copysign(b) } else { a / b })
     }
+    EX2_F32, Rule::None, |a: f32| -> f32 { exp2(a) }
+    LG2_F32, Rule::None, |a: f32| -> f32 { log2(a) }
+    SIN_F32, Rule::None, |a: f32| -> f32 { sine(a) }
+    COS_F32, Rule::None, |a: f32| -> f32 { cosine(a) }
     RCP_F32, Rule::None, |a: f32| -> f32 { canonical(1.0 / a) }
     EQ_F32, Rule::None, |a: f32, b: f32| -> bool { a == b }
     LT_F32, Rule::None, |a: f32, b: f32| -> bool { a < b }
@@ -161,5 +138,26 @@ lane_ops! {
     F64_FROM_S32, Rule::None, |a: i32| -> f64 { a.into() }
     F64_FROM_F32, Rule::None, |a: f32| -> f64 { a.into() }
     F32_FROM_F64, Rule::None, |a: f64| -> f32 { a as f32 }
-    S32_FROM_F32, Rule::None, |a: f32| -> i32 { a as i32 }
+    S32_FROM_F32, Rule::None, |a: f32| -> u32 {
+        if a.is_nan() { 0 } else { truncated(a.into(), i32::MIN.into(), i32::MAX.into()) }
+    }
+    U32_FROM_F32, Rule::None, |a: f32| -> u32 { truncated(a.into(), 0.0, u32::MAX.into()) }
+    S32_FROM_F64, Rule::None, |a: f64| -> u32 { truncated(a, i32::MIN.into(), i32::MAX.into()) }
+    F64_FROM_U32, Rule::None, |a: u32| -> f64 { a.into() }
+    F32_FROM_F16, Rule::None, |a: u32| -> f32 { from_half(a) }
+    F16_FROM_F32, Rule::None, |a: f32| -> u32 { to_half(a) }
+    BF16_FROM_F32, Rule::None, |a: f32| -> u32 { to_brain_float(a) }
+    ROUND_F32, Rule::None, |a: f32| -> f32 { canonical(a.round_ties_even()) }
+    TRUNC_F32, Rule::None, |a: f32| -> f32 { canonical(a.trunc()) }
+    FLOOR_F32, Rule::None, |a: f32| -> f32 { canonical(a.floor()) }
+    CEIL_F32, Rule::None, |a: f32| -> f32 { canonical(a.ceil()) }
+    SATURATE_F32, Rule::None, |a: f32| -> u32 {
+        if a.to_bits() > f32::INFINITY.to_bits() { 0 } else { a.to_bits().min(1f32.to_bits()) }
+    }
+    NEG_F64, Rule::None, |a: f64| -> u64 { if a.is_nan() { a.to_bits() | 1 << 51 } else { a.to_bits() ^ 1 << 63 } }
+    ABS_F64, Rule::None, |a: f64| -> u64 { if a.is_nan() { a.to_bits() | 1 << 51 } else { a.to_bits() << 1 >> 1 } }
+    FUNNEL_LEFT, Rule::None, |a: u32, b: u32, c: u32| -> u32 { b << (c % 32) | a.unbounded_shr(32 - c % 32) }
+    FUNNEL_RIGHT, Rule::None, |a: u32, b: u32, c: u32| -> u32 { a >> (c % 32) | b.unbounded_shl(32 - c % 32) }
+    MUL_U24, Rule::None, |a: u32, b: u32| -> u32 { (a << 8 >> 8).wrapping_mul(b << 8 >> 8) }
+    MUL_S24, Rule::None, |a: i32, b: i32| -> i32 { (a << 8 >> 8).wrapping_mul(b << 8 >> 8) }
 }

@@ -121,6 +121,27 @@ impl<'a> Pattern<'a> {
         }
     }
 
+    /// As `for_each_half`, with the offset of each half's first lane. A whole block goes row by row, in even steps.
+    #[inline(always)]
+    pub(super) fn for_each_start(&self, mut visit: impl FnMut(usize, u16, isize)) {
+        let (width, threads) = (self.geometry.width() as usize, self.geometry.threads);
+        let (Layout::Strided { start, dx, dy }, true) = (self.layout, self.lanes.is_first_warps(threads)) else {
+            return self.for_each_half(
+                #[inline(always)]
+                |first, mask| visit(first, mask, self.offset(first) as isize),
+            );
+        };
+        let width = if width % 16 == 0 { width } else { threads };
+        let (step, next_row) = (dx * 16, dy.wrapping_sub(dx * (width as i64 - 16)));
+        let (mut offset, mut row_end) = (start, width);
+        for half in 0..threads / 16 {
+            visit(half * 16, u16::MAX, offset as isize);
+            let ends_row = half * 16 + 16 == row_end;
+            offset = offset.wrapping_add(if ends_row { next_row } else { step });
+            row_end += if ends_row { width } else { 0 };
+        }
+    }
+
     /// For a strided pattern that ascends: the bytes from each half-warp's first lane to its last.
     #[inline]
     pub(crate) fn for_each_half_span(&self, mut visit: impl FnMut(Range<u64>)) {

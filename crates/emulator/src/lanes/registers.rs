@@ -3,8 +3,8 @@
 
 use super::backend::{Backend, Vector, versions};
 use super::geometry::Extent;
-use super::sweep::Operands;
-use super::{Affine, Geometry, LaneOp, LaneSet, Rule, bits, ops};
+use super::sweep::{Lane, Operands, Pure, scalar};
+use super::{Affine, Geometry, LaneOp, LaneSet, bits, ops};
 use std::rc::Rc;
 
 pub(crate) type Reg = u32;
@@ -52,6 +52,23 @@ struct Slot {
     lanes: *mut u8,
 }
 
+/// Stands for an operand that an operation does not have.
+const UNUSED: Slot = Slot {
+    value: Affine { base: 0, dx: 0, dy: 0 },
+    stale: u32::MAX,
+    is_affine: true,
+    is_uniform: true,
+    class: Class::Narrow,
+    lanes: std::ptr::null_mut(),
+};
+
+impl Slot {
+    #[inline(always)]
+    fn reset(&mut self, value: Affine) {
+        (self.value, self.is_affine, self.is_uniform, self.stale) = (value, true, value.is_uniform(), u32::MAX);
+    }
+}
+
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Line(#[expect(dead_code, reason = "read through pointers")] [u8; 64]);
@@ -82,14 +99,7 @@ impl Registers {
             start.cast::<u8>()
         };
         let spare = take(Class::Wide);
-        let slot = |&class| Slot {
-            value: Affine::default(),
-            stale: u32::MAX,
-            is_affine: true,
-            is_uniform: true,
-            class,
-            lanes: take(class),
-        };
+        let slot = |&class| Slot { class, lanes: take(class), ..UNUSED };
         let slots = classes.iter().map(slot).collect();
         Self {
             slots,
@@ -148,8 +158,7 @@ impl Registers {
     #[inline(always)]
     pub fn reset(&mut self, reg: Reg, value: Affine) {
         let slot = &mut self.slots[reg as usize];
-        let value = value.wrapped(slot.class);
-        (slot.value, slot.is_affine, slot.is_uniform, slot.stale) = (value, true, value.is_uniform(), u32::MAX);
+        slot.reset(value.wrapped(slot.class));
     }
 
     #[inline(always)]
@@ -220,40 +229,41 @@ impl Registers {
     /// `regs` is the result, then the operands.
     #[inline(always)]
     pub fn compute(&mut self, op: &LaneOp, regs: &[Reg; 4], lanes: &LaneSet, extent: &Extent, keep: bool) {
-        let [a, b, c] = [&self.slots[regs[1] as usize], &self.slots[regs[2] as usize], &self.slots[regs[3] as usize]];
-        if a.is_affine & b.is_affine & c.is_affine {
-            if a.is_uniform & b.is_uniform & c.is_uniform {
-                let value = (op.scalar)(a.value.base, b.value.base, c.value.base);
-                return self.set(regs[0], Affine::uniform(value), lanes, keep);
-            } else if op.rule == Rule::Add {
-                return self.set(regs[0], a.value.plus(b.value), lanes, keep);
-            } else if !self.compute_affine(op, regs, lanes, extent, keep) {
-                self.compute_lanes(op, regs, lanes, keep);
-            }
-            return;
+        (op.compute)(self, regs, lanes, extent, keep);
+    }
+
+    /// With the operation known, the tests of its types, rule and unused operands compile away.
+    pub(super) fn compute_as<P: Pure>(&mut self, regs: &[Reg; 4], lanes: &LaneSet, extent: &Extent, keep: bool) {
+        let classes = [P::A::CLASS, P::B::CLASS, P::C::CLASS];
+        let slot =
+            |index: usize| if classes[index].is_some() { &self.slots[regs[index + 1] as usize] } else { &UNUSED };
+        let (a, b, c) = (slot(0), slot(1), slot(2));
+        let affine = if a.is_uniform & b.is_uniform & c.is_uniform {
+            Some(Affine::uniform(scalar::<P>(a.value.base, b.value.base, c.value.base)))
+        } else if a.is_affine & b.is_affine & c.is_affine {
+            P::RULE.apply([&a.value, &b.value, &c.value], classes[0].unwrap_or(a.class), extent)
+        } else {
+            None
+        };
+        let class = P::Out::CLASS.unwrap_or(Class::Narrow);
+        match affine {
+            Some(value) if keep => return self.merge_affine(regs[0], value.base, value.dx, value.dy, lanes),
+            Some(value) => return self.slots[regs[0] as usize].reset(value.wrapped(class)),
+            None => {}
         }
-        // The common case, with as few branches as can be: they are shared by all operations, and so predict badly.
         let ready =
             |slot: &Slot, class| slot.is_uniform | (slot.stale & lanes.warp_bits() == 0) & (Some(slot.class) == class);
         let source =
             |slot: &Slot| std::hint::select_unpredictable(slot.is_uniform, std::ptr::null(), slot.lanes.cast_const());
         let (sources, uniform) = ([source(a), source(b), source(c)], [a.value.base, b.value.base, c.value.base]);
-        let operands_ready = ready(a, op.sources[0]) & ready(b, op.sources[1]) & ready(c, op.sources[2]);
+        let operands_ready = ready(a, classes[0]) & ready(b, classes[1]) & ready(c, classes[2]);
         let result = &mut self.slots[regs[0] as usize];
-        if !operands_ready | keep | (result.class != op.result) {
-            return self.compute_lanes(op, regs, lanes, keep);
+        if !operands_ready | keep | (result.class != class) {
+            return self.compute_lanes(P::op(), regs, lanes, keep);
         }
         (result.is_affine, result.is_uniform, result.stale) = (false, false, 0);
         let out = result.lanes;
-        self.run(op, Operands { out, sources, uniform, warps: lanes.warp_bits() });
-    }
-
-    #[inline(never)]
-    fn compute_affine(&mut self, op: &LaneOp, regs: &[Reg; 4], lanes: &LaneSet, extent: &Extent, keep: bool) -> bool {
-        let [a, b, c] = [&self.slots[regs[1] as usize], &self.slots[regs[2] as usize], &self.slots[regs[3] as usize]];
-        let Some(value) = op.rule.apply([&a.value, &b.value, &c.value], a.class, extent) else { return false };
-        self.set(regs[0], value, lanes, keep);
-        true
+        self.run(P::op(), Operands { out, sources, uniform, warps: lanes.warp_bits() });
     }
 
     #[inline(never)]
@@ -354,7 +364,29 @@ impl Registers {
 
     /// Writes the lanes in `word` of a register that is open.
     pub fn put_warp(&mut self, reg: Reg, warp: usize, word: u32, values: &[u64; 32]) {
-        bits(word).for_each(|lane| self.put(reg, warp * 32 + lane, values[lane]));
+        if word == u32::MAX && self.class(reg) == Class::Narrow {
+            self.put_narrow(reg, warp, values.map(|value| value as u32));
+        } else {
+            bits(word).for_each(|lane| self.put(reg, warp * 32 + lane, values[lane]));
+        }
+    }
+
+    /// Writes a whole warp of a register that is open.
+    #[inline]
+    pub fn put_narrow(&mut self, reg: Reg, warp: usize, values: [u32; 32]) {
+        let slot = &self.slots[reg as usize];
+        assert!(slot.class == Class::Narrow && warp < self.geometry.warps());
+        // SAFETY: the slot is narrow and has this warp.
+        unsafe { slot.lanes.cast::<[u32; 32]>().add(warp).write(values) }
+    }
+
+    /// As `put_narrow`, for a predicate.
+    #[inline]
+    pub fn put_flags(&mut self, reg: Reg, warp: usize, flags: u32) {
+        let slot = &self.slots[reg as usize];
+        assert!(slot.class == Class::Predicate && warp < self.geometry.warps());
+        // SAFETY: a predicate slot has a word per warp.
+        unsafe { slot.lanes.cast::<u32>().add(warp).write(flags) }
     }
 }
 

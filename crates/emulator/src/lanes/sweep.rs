@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::backend::Vector;
-use super::{Class, Rule, bits};
+use super::{Class, Extent, LaneSet, Reg, Registers, Rule, bits};
 use std::mem::MaybeUninit;
 
 /// A type as which lanes are read or written.
@@ -97,6 +97,8 @@ pub(super) trait Pure {
     type B: Lane;
     type C: Lane;
     type Out: Lane;
+    const RULE: Rule;
+    fn op() -> &'static LaneOp;
     fn apply(a: Self::A, b: Self::B, c: Self::C) -> Self::Out;
 }
 
@@ -114,9 +116,12 @@ pub(crate) struct LaneOp {
     pub sources: [Option<Class>; 3],
     pub result: Class,
     pub scalar: fn(u64, u64, u64) -> u64,
+    /// `Registers::compute`, compiled for this operation.
+    pub(super) compute: fn(&mut Registers, &[Reg; 4], &LaneSet, &Extent, bool),
     pub(super) vector: [unsafe fn(&Operands); 3],
 }
 
+#[inline]
 pub(super) fn scalar<P: Pure>(a: u64, b: u64, c: u64) -> u64 {
     P::apply(Lane::from_bits(a), Lane::from_bits(b), Lane::from_bits(c)).to_bits()
 }
@@ -133,7 +138,7 @@ static LANE_BITS: [u32; 32] = {
     bits
 };
 
-/// Where warp 0 of an operand is, and a mask for the warp's number.
+/// Where warp 0 of an operand is, and a mask for the distance to another.
 #[inline(always)]
 fn cursor<T: Lane>(
     operands: &Operands,
@@ -142,16 +147,25 @@ fn cursor<T: Lane>(
 ) -> (*const T::Warp, usize) {
     let lanes = operands.sources[index];
     let splat: *const T::Warp = spare.0.write(T::splat(operands.uniform[index]));
-    std::hint::select_unpredictable(lanes.is_null(), (splat, 0), (lanes.cast(), usize::MAX))
+    // As a number, lest the compiler make a loop for each mix of uniform operands.
+    let varies = (lanes.addr().wrapping_neg() as isize >> (isize::BITS - 1)) as usize;
+    (std::hint::select_unpredictable(lanes.is_null(), splat, lanes.cast()), varies)
+}
+
+/// The cursor's register must have the warp.
+#[inline(always)]
+unsafe fn at_warp<'a, W>((first, mask): (*const W, usize), warp: usize) -> &'a W {
+    // SAFETY: by the contract above, or it is the one warp of a uniform operand.
+    unsafe { &*first.byte_add((warp * size_of::<W>()) & mask) }
 }
 
 /// Each pointer must be to an aligned register of its class that has all of `operands.warps`.
 #[inline(always)]
 pub(super) unsafe fn sweep<V: Vector, P: Pure>(operands: &Operands) {
     let mut spare = (Aligned(MaybeUninit::uninit()), Aligned(MaybeUninit::uninit()), Aligned(MaybeUninit::uninit()));
-    let (a, a_mask) = cursor::<P::A>(operands, 0, &mut spare.0);
-    let (b, b_mask) = cursor::<P::B>(operands, 1, &mut spare.1);
-    let (c, c_mask) = cursor::<P::C>(operands, 2, &mut spare.2);
+    let a = cursor::<P::A>(operands, 0, &mut spare.0);
+    let b = cursor::<P::B>(operands, 1, &mut spare.1);
+    let c = cursor::<P::C>(operands, 2, &mut spare.2);
     let out = operands.out.cast::<<P::Out as Lane>::Warp>();
     // If the compiler could see the bits, it would treat some lanes specially and give up on vectors.
     let reads_flags = [P::A::CLASS, P::B::CLASS, P::C::CLASS].contains(&Some(Class::Predicate));
@@ -159,7 +173,7 @@ pub(super) unsafe fn sweep<V: Vector, P: Pure>(operands: &Operands) {
     for warp in bits(operands.warps) {
         // SAFETY: by the contract above. A warp is read whole before it is written, so operands may alias.
         unsafe {
-            let (a, b, c) = (&*a.add(warp & a_mask), &*b.add(warp & b_mask), &*c.add(warp & c_mask));
+            let (a, b, c) = (at_warp(a, warp), at_warp(b, warp), at_warp(c, warp));
             let mut results = [P::Out::from_bits(0).hold(); 32];
             for (lane, &bit) in lane_bits.iter().enumerate() {
                 results[lane] =
@@ -187,6 +201,9 @@ macro_rules! lane_ops {
                 type B = $B;
                 type C = $C;
                 type Out = $out;
+                const RULE: Rule = $rule;
+                #[inline(always)]
+                fn op() -> &'static LaneOp { &$name }
                 #[inline(always)]
                 fn apply($a: $A, $b: $B, $c: $C) -> $out $body
             }
@@ -196,6 +213,7 @@ macro_rules! lane_ops {
                 sources: [<$A>::CLASS, <$B>::CLASS, <$C>::CLASS],
                 result: <$out>::CLASS.unwrap(),
                 scalar: scalar::<Op>,
+                compute: $crate::lanes::Registers::compute_as::<Op>,
                 vector: $crate::lanes::backend::versions!(sweep<Op>(operands: &Operands)),
             }
         };

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 fn geometry(rng: &mut Rng, backend: Backend) -> Rc<Geometry> {
-    let shapes = [[1, 1, 1], [40, 1, 1], [128, 1, 1], [16, 6, 1], [32, 3, 1], [5, 7, 2], [1, 50, 1]];
+    let shapes =
+        [[1, 1, 1], [40, 1, 1], [128, 1, 1], [16, 6, 1], [32, 3, 1], [48, 2, 1], [8, 4, 2], [5, 7, 2], [1, 50, 1]];
     Rc::new(Geometry { backend, ..Geometry::new(rng.choice(shapes).unwrap()) })
 }
 

@@ -309,7 +309,6 @@ enum Spot<'a> {
 
 #[inline(always)]
 fn for_each_spot<T>(data: *mut u8, pattern: &Pattern, mut visit: impl FnMut(usize, u16, Spot)) {
-    let start = |first| data.wrapping_add(pattern.offset(first) as usize);
     match pattern.layout {
         Layout::Strided { start, dx, dy } if dx == size_of::<T>() as i64 && dy == dx * pattern.geometry.width() => {
             let start = data.wrapping_offset(start as isize);
@@ -325,19 +324,19 @@ fn for_each_spot<T>(data: *mut u8, pattern: &Pattern, mut visit: impl FnMut(usiz
                 }
             }
         }
-        Layout::Strided { dx, .. } if dx == size_of::<T>() as i64 => pattern.for_each_half(
+        Layout::Strided { dx, .. } if dx == size_of::<T>() as i64 => pattern.for_each_start(
             #[inline(always)]
-            |first, mask| visit(first, mask, Spot::Run(start(first))),
+            |first, mask, start| visit(first, mask, Spot::Run(data.wrapping_offset(start))),
         ),
-        Layout::Strided { dx: 0, .. } => pattern.for_each_half(
+        Layout::Strided { dx: 0, .. } => pattern.for_each_start(
             #[inline(always)]
-            |first, mask| visit(first, mask, Spot::Same(start(first))),
+            |first, mask, start| visit(first, mask, Spot::Same(data.wrapping_offset(start))),
         ),
         Layout::Strided { dx, .. } => {
             let steps = std::array::from_fn(|lane| (lane as u32).wrapping_mul(dx as u32));
-            pattern.for_each_half(
+            pattern.for_each_start(
                 #[inline(always)]
-                |first, mask| visit(first, mask, Spot::Spread(start(first), &steps)),
+                |first, mask, start| visit(first, mask, Spot::Spread(data.wrapping_offset(start), &steps)),
             );
         }
         Layout::Scattered { origin, offsets } => pattern.for_each_half(

@@ -1,6 +1,7 @@
 //! Register-to-register instructions: as vector operations where there are some, and otherwise lane by lane.
 
 use super::builder::Builder;
+use super::contract::Contractible;
 use super::operands::{class_of, split_selector};
 use super::{Lowered, malformed};
 use crate::code::{Code, ZERO};
@@ -64,10 +65,16 @@ impl Builder<'_, '_> {
         };
         match result {
             Some(result) => {
+                self.note_contractible(instruction);
                 self.assign(Some(destination), result, form[0] == "cvt" && form[form.len() - 1].starts_with('s'))
             }
             None => self.lane_by_lane(instruction),
         }
+    }
+
+    /// Called when the instruction's operation is the last one emitted.
+    fn note_contractible(&mut self, instruction: &Instruction) {
+        self.draft.contractible.extend(Contractible::of(&instruction.mnemonic, self.draft.ops.len().wrapping_sub(1)));
     }
 
     /// Applies an operation to all the operands, which have one type.
@@ -107,6 +114,9 @@ impl Builder<'_, '_> {
             ["xor"] => Some(integer.sized(&XOR_32, &XOR_64)),
             ["setp", "eq"] => Some(if bits == 16 { &EQ_16 } else { integer.sized(&EQ_32, &EQ_64) }),
             ["setp", "ne"] => Some(if bits == 16 { &NE_16 } else { integer.sized(&NE_32, &NE_64) }),
+            ["shf", "l", "wrap"] if bits == 32 => Some(&FUNNEL_LEFT),
+            ["shf", "r", "wrap"] if bits == 32 => Some(&FUNNEL_RIGHT),
+            ["mul24", "lo"] if bits == 32 => Some(narrow(&MUL_U24, &MUL_S24)),
             ["abs"] if bits == 32 => Some(&ABS_S32),
             ["popc"] if bits == 32 => Some(&POPC_32),
             ["clz"] if bits == 32 => Some(&CLZ_32),
@@ -159,9 +169,18 @@ impl Builder<'_, '_> {
         let sized = |narrow, wide| if single { narrow } else { wide };
         let (less, at_most, equal) = (sized(&LT_F32, &LT_F64), sized(&LE_F32, &LE_F64), sized(&EQ_F32, &EQ_F64));
         let op: &'static LaneOp = match form {
-            ["mul"] | ["mul", "rn"] if flushes => return self.uniformly(&MUL_FTZ, operands, ty).map(Some),
-            ["div", "rn"] if flushes => return self.uniformly(&DIV_FTZ, operands, ty).map(Some),
-            ["fma" | "mad", "rn"] if flushes => return self.uniformly(&FMA_FTZ, operands, ty).map(Some),
+            ["add"] | ["add", "rn"] if flushes => &ADD_FTZ,
+            ["sub"] | ["sub", "rn"] if flushes => &SUB_FTZ,
+            ["mul"] | ["mul", "rn"] if flushes => &MUL_FTZ,
+            ["div", "rn" | "full"] if flushes => &DIV_FTZ,
+            ["fma" | "mad", "rn"] if flushes => &FMA_FTZ,
+            ["fma", "rm"] if single && !flushes => &FMA_DOWN_F32,
+            ["div", "full"] if single => &DIV_F32,
+            ["div", "approx"] if single => &DIV_APPROX_F32,
+            ["ex2", "approx"] if single => &EX2_F32,
+            ["lg2", "approx"] if single => &LG2_F32,
+            ["sin", "approx"] if single => &SIN_F32,
+            ["cos", "approx"] if single => &COS_F32,
             ["add"] | ["add", "rn"] => sized(&ADD_F32, &ADD_F64),
             ["sub"] | ["sub", "rn"] => sized(&SUB_F32, &SUB_F64),
             ["mul"] | ["mul", "rn"] => sized(&MUL_F32, &MUL_F64),
@@ -172,8 +191,8 @@ impl Builder<'_, '_> {
             ["sqrt", "approx"] if single => &SQRT_F32,
             ["rcp", "approx"] if single => &RCP_F32,
             ["rsqrt", "approx"] if single => &RSQRT_F32,
-            ["neg"] if single => &NEG_F32,
-            ["abs"] if single => &ABS_F32,
+            ["neg"] => sized(&NEG_F32, &NEG_F64),
+            ["abs"] => sized(&ABS_F32, &ABS_F64),
             ["min"] if single && operands.len() == 2 => &MIN_F32,
             ["max"] if single && operands.len() == 2 => &MAX_F32,
             ["setp", "eq" | "neu"] => equal,
@@ -181,6 +200,7 @@ impl Builder<'_, '_> {
             ["setp", "le" | "ge" | "gtu" | "ltu"] => at_most,
             _ => return Ok(None),
         };
+        let flushes = flushes && !op.name.ends_with("FTZ");
         let mut inputs = Vec::new();
         for index in 0..op.sources.iter().flatten().count() {
             let input = self.nth(operands, index, ty)?;
@@ -188,9 +208,6 @@ impl Builder<'_, '_> {
         }
         if matches!(form, [_, "gt" | "ge" | "leu" | "ltu"]) {
             inputs.reverse();
-        }
-        if matches!(form, ["add" | "sub" | "mul"]) && !flushes {
-            self.draft.contractible.push(self.draft.ops.len());
         }
         let result = self.apply(op, &inputs);
         Ok(Some(match form {
@@ -207,7 +224,22 @@ impl Builder<'_, '_> {
             ["rn", "f64", "s32"] => &F64_FROM_S32,
             ["f64", "f32"] => &F64_FROM_F32,
             ["rn", "f32", "f64"] => &F32_FROM_F64,
+            ["rn", "f64", "u32"] => &F64_FROM_U32,
             ["rzi", "s32", "f32"] => &S32_FROM_F32,
+            ["rzi", "u32", "f32"] => &U32_FROM_F32,
+            ["rzi", "s32", "f64"] => &S32_FROM_F64,
+            ["f32", "f16"] => &F32_FROM_F16,
+            ["rn", "f16", "f32"] => &F16_FROM_F32,
+            ["rn", "bf16", "f32"] => &BF16_FROM_F32,
+            ["sat", "f32", "f32"] => &SATURATE_F32,
+            ["rni", "f32", "f32"] => &ROUND_F32,
+            ["rzi", "f32", "f32"] => &TRUNC_F32,
+            ["rmi", "f32", "f32"] => &FLOOR_F32,
+            ["rpi", "f32", "f32"] => &CEIL_F32,
+            [rounding @ ("rni" | "rmi" | "rpi"), "s32", "f32"] => {
+                let whole = self.conversion(&[rounding, "f32", "f32"], operands)?;
+                return Ok(whole.map(|whole| self.apply(&S32_FROM_F32, &[whole])));
+            }
             [to, from] => {
                 let (Some(to), Some(from)) = (Integer::named(to), Integer::named(from)) else { return Ok(None) };
                 let value = if from.bits < to.bits {
@@ -295,6 +327,7 @@ impl Builder<'_, '_> {
         let (named, first) = (outputs.len(), scalar.outputs.first().copied());
         outputs.extend(scalar.writes_carry.then_some(self.carry));
         self.emit(Code::Scalar(Arc::new(scalar)), &outputs, &inputs);
+        self.note_contractible(instruction);
         if let Some(Kind::Signed(bits)) = first {
             outputs[0] = self.extend(outputs[0], bits.into(), true);
         }

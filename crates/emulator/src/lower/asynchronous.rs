@@ -40,7 +40,7 @@ const COMPLETE: Update = |old, _, bytes| State::of(old).after(0, bytes.wrapping_
 /// Publishes a thread's finished copies without counting as an arrival.
 const PUBLISH: Update = |old, _, _| old;
 
-fn synchronizing(scope: Scope, acquires: bool, releases: bool) -> Order {
+pub(super) fn synchronizing(scope: Scope, acquires: bool, releases: bool) -> Order {
     Order { strength: Strength::Atomic, scope, acquires, releases, uncached: true, ..Order::default() }
 }
 

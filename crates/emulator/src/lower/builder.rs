@@ -1,5 +1,6 @@
 //! Walks one function's statements, and collects its operations, registers and labels.
 
+use super::contract::Contractible;
 use super::{Constant, Linker, Lowered, Refusal, malformed};
 use crate::address::MAX_LOCAL_ARRAYS;
 use crate::code::{Code, LocalArray, Op, Regs, SiteInfo, ZERO, is_library_header};
@@ -23,8 +24,7 @@ pub(super) struct Draft {
     pub constants: FxHashMap<(Constant, Class), Reg>,
     /// The operation before which each label stands.
     pub labels: Vec<usize>,
-    /// Floating-point operations with no rounding mode, which the assembler may fuse.
-    pub contractible: Vec<usize>,
+    pub contractible: Vec<Contractible>,
     /// What calls to `atomicCAS` expect to find. A debug build does not inline it.
     pub expected_by_swaps: Vec<Reg>,
     pub params: Vec<Reg>,

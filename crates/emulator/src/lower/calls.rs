@@ -167,6 +167,11 @@ impl Builder<'_, '_> {
             Some(&Symbol::Function(function)) if !self.linker.module.function(function).1.is_kernel => Some(function),
             _ => None,
         };
+        match (&**callee, &results[..], &arguments[..], defined) {
+            ("cudaCGGetIntrinsicHandle", &[handle], _, None) => return self.grid_handle(handle),
+            ("cudaCGSynchronize", &[status], &[handle, _], None) => return self.synchronize_grid(status, handle),
+            _ => {}
+        }
         // The toolkit gives device-runtime calls weak bodies that only fail, for programs built without it.
         let code = match (intrinsic(callee).filter(|_| defined.is_none() || callee.contains("cuda")), defined) {
             _ if self.declared(callee).is_some() => {

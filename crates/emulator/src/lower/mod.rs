@@ -8,6 +8,7 @@ mod calls;
 mod contract;
 mod control;
 mod finish;
+mod grid_sync;
 mod memory;
 mod operands;
 mod tensor;

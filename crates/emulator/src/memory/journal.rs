@@ -32,6 +32,11 @@ pub(crate) struct Journal {
     copies: u64,
 }
 
+#[inline]
+fn stamps(object: &Object) -> &[AtomicU32] {
+    object.saved_in.get_or_init(|| (0..object.size.div_ceil(CHUNK)).map(|_| AtomicU32::new(0)).collect())
+}
+
 impl Journal {
     pub(super) fn restart(&mut self, stamp: u32) {
         self.saved.clear();
@@ -40,12 +45,14 @@ impl Journal {
 
     #[inline]
     pub fn save_range(&mut self, object: &Object, bytes: Range<u64>) {
-        let stamps =
-            object.saved_in.get_or_init(|| (0..object.size.div_ceil(CHUNK)).map(|_| AtomicU32::new(0)).collect());
-        for chunk in bytes.start >> CHUNK_BITS..bytes.end.div_ceil(CHUNK) {
-            if stamps[chunk as usize].load(Acquire) != self.stamp {
-                self.save_chunk(object, chunk, &stamps[chunk as usize]);
-            }
+        let stamps = stamps(object);
+        (bytes.start >> CHUNK_BITS..bytes.end.div_ceil(CHUNK)).for_each(|chunk| self.save_once(object, stamps, chunk));
+    }
+
+    #[inline(always)]
+    fn save_once(&mut self, object: &Object, stamps: &[AtomicU32], chunk: u64) {
+        if stamps[chunk as usize].load(Acquire) != self.stamp {
+            self.save_chunk(object, chunk, &stamps[chunk as usize]);
         }
     }
 
@@ -57,11 +64,16 @@ impl Journal {
         } else if matches!(pattern.layout(), Layout::Strided { dx: 0..=256, .. }) {
             pattern.for_each_half_span(|span| self.save_range(object, span));
         } else {
-            let offsets = pattern.lanes().iter().map(|lane| pattern.offset(lane));
-            offsets.for_each(|offset| self.save_range(object, offset..offset + u64::from(pattern.size())));
+            // Registered host memory may start anywhere, so even an aligned access can lie across two chunks.
+            let (stamps, last_byte) = (stamps(object), u64::from(pattern.size() - 1));
+            pattern.lanes().for_each(|lane| {
+                self.save_once(object, stamps, pattern.offset(lane) >> CHUNK_BITS);
+                self.save_once(object, stamps, (pattern.offset(lane) + last_byte) >> CHUNK_BITS);
+            });
         }
     }
 
+    #[inline(never)]
     fn save_chunk(&mut self, object: &Object, chunk: u64, stamp: &AtomicU32) {
         loop {
             match stamp.load(Acquire) {

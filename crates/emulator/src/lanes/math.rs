@@ -1,0 +1,176 @@
+//! Float functions written without branches or calls, so that they compile to vectors.
+
+use std::f64::consts::{LN_2, LOG2_E, TAU};
+
+const NAN: f32 = f32::from_bits(0x7fff_ffff);
+
+/// Adding this to a small whole number leaves it in the low bits.
+const LOW_BITS_HOLD_UNITS: f64 = (3u64 << 51) as f64;
+
+/// A GPU's single-precision arithmetic has one NaN.
+#[inline(always)]
+pub fn canonical(value: f32) -> f32 {
+    if value.is_nan() { NAN } else { value }
+}
+
+#[inline(always)]
+pub fn flush(value: f32) -> f32 {
+    if value.abs() < f32::MIN_POSITIVE { 0f32.copysign(value) } else { value }
+}
+
+/// `.ftz` also flushes a result that is normal only through a subnormal's coarser rounding, which twice it shows.
+#[inline(always)]
+pub fn flushing(scaled: impl Fn(f32) -> f32) -> f32 {
+    let result = scaled(1.0);
+    if scaled(2.0).abs() < 2.0 * f32::MIN_POSITIVE { 0f32.copysign(result) } else { canonical(flush(result)) }
+}
+
+#[inline(always)]
+pub fn fused_flushing(a: f32, b: f32, c: f32) -> f32 {
+    flushing(|scale| (scale * flush(a)).mul_add(flush(b), scale * flush(c)))
+}
+
+/// Doubles divide 32-bit integers exactly enough, and do so in vectors.
+#[inline(always)]
+pub fn quotient(a: f64, b: f64) -> u32 {
+    if b == 0.0 { u32::MAX } else { ((a / b).trunc() + LOW_BITS_HOLD_UNITS).to_bits() as u32 }
+}
+
+#[inline(always)]
+pub fn remainder(a: u32, b: u32, quotient: u32) -> u32 {
+    if b == 0 { u32::MAX } else { a.wrapping_sub(quotient.wrapping_mul(b)) }
+}
+
+/// Rounds towards zero and saturates, as `as` does, but in vectors.
+#[inline(always)]
+pub fn truncated(value: f64, least: f64, most: f64) -> u32 {
+    let value = if value > least { value } else { least };
+    ((if value < most { value } else { most }).trunc() + LOW_BITS_HOLD_UNITS).to_bits() as u32
+}
+
+/// `a * b + c`, rounded down. Every `expf` has one.
+#[inline(always)]
+pub fn fused_down(a: f32, b: f32, c: f32) -> f32 {
+    let (product, c) = (f64::from(a) * f64::from(b), f64::from(c));
+    // Negated twice, since an exact zero rounds down to -0.
+    let sum = -std::hint::select_unpredictable(product == -c, -product - c, -(product + c));
+    let c_part = sum - product;
+    let error = (product - (sum - c_part)) + (c - c_part);
+    let nearest = sum as f32;
+    let is_above = (f64::from(nearest) > sum) | (f64::from(nearest) == sum) & (error < 0.0);
+    let below =
+        if nearest.is_sign_negative() { nearest.to_bits().wrapping_add(1) } else { nearest.to_bits().wrapping_sub(1) };
+    canonical(if is_above { f32::from_bits(below) } else { nearest })
+}
+
+/// The highest power comes first.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
+    coefficients[1..].iter().fold(coefficients[0], |sum, coefficient| sum * x + coefficient)
+}
+
+#[inline(always)]
+pub fn exp2(a: f32) -> f32 {
+    let x = f64::from(a.clamp(-200.0, 200.0));
+    let shifted = x + LOW_BITS_HOLD_UNITS;
+    let scale = f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52);
+    let taylor = [362_880.0, 40_320.0, 5_040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0].map(f64::recip);
+    canonical((polynomial((x - (shifted - LOW_BITS_HOLD_UNITS)) * LN_2, taylor) * scale) as f32)
+}
+
+#[inline(always)]
+pub fn log2(a: f32) -> f32 {
+    let bits = f64::from(a).to_bits();
+    let exponent = (bits.wrapping_sub(std::f64::consts::FRAC_1_SQRT_2.to_bits()) >> 32) as i32 >> 20;
+    let near_one = f64::from_bits(bits.wrapping_sub((i64::from(exponent) << 52) as u64));
+    let ratio = (near_one - 1.0) / (near_one + 1.0);
+    let artanh = ratio * polynomial(ratio * ratio, [13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0].map(f64::recip));
+    let finite = (f64::from(exponent) + 2.0 * LOG2_E * artanh) as f32;
+    let special = if a == 0.0 {
+        f32::NEG_INFINITY
+    } else if a > 0.0 {
+        a
+    } else {
+        NAN
+    };
+    if (a > 0.0) & (a < f32::INFINITY) { finite } else { special }
+}
+
+/// The angle as a fraction of a turn, from -1/2 to 1/2.
+#[inline(always)]
+fn turns(angle: f32) -> f64 {
+    let turns = f64::from(flush(angle)) * TAU.recip();
+    if turns.abs() < 0.5 { turns } else { turns - turns.round_ties_even() }
+}
+
+/// Within a quarter of a turn from zero.
+#[inline(always)]
+fn sine_of(turns: f64) -> f32 {
+    let taylor = [-1_307_674_368_000.0, 6_227_020_800.0, -39_916_800.0, 362_880.0, -5_040.0, 120.0, -6.0, 1.0];
+    let angle = turns * TAU;
+    canonical((angle * polynomial(angle * angle, taylor.map(f64::recip))) as f32)
+}
+
+#[inline(always)]
+pub fn sine(angle: f32) -> f32 {
+    let turns = turns(angle);
+    sine_of(if turns.abs() > 0.25 { 0.5f64.copysign(turns) - turns } else { turns })
+}
+
+#[inline(always)]
+pub fn cosine(angle: f32) -> f32 {
+    sine_of(0.25 - turns(angle).abs())
+}
+
+#[inline(always)]
+pub fn from_half(bits: u32) -> f32 {
+    let magnitude = bits & 0x7fff;
+    let rebias = if magnitude >= 0x7c00 { 224 << 23 } else { 112 << 23 };
+    let subnormal = (magnitude as i32 as f32 / 16_777_216.0).to_bits();
+    canonical(f32::from_bits(
+        (bits & 0x8000) << 16 | if magnitude < 0x400 { subnormal } else { (magnitude << 13) + rebias },
+    ))
+}
+
+/// Drops the low bits of a magnitude, rounding to the nearest or the even result.
+#[inline(always)]
+fn shortened(bits: u32, by: u32) -> u32 {
+    bits.wrapping_add((1 << (by - 1)) - 1 + (bits >> by & 1)) >> by
+}
+
+#[inline(always)]
+pub fn to_half(value: f32) -> u32 {
+    let magnitude = value.abs().to_bits();
+    // The last bit of a number just above 0.5 is worth that of a subnormal half.
+    let subnormal = (value.abs() + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
+    let normal = shortened(magnitude.wrapping_sub(112 << 23), 13).min(0x7c00);
+    let bits = value.to_bits() >> 16 & 0x8000 | if magnitude < 113 << 23 { subnormal } else { normal };
+    if value.is_nan() { 0x7fff } else { bits }
+}
+
+#[inline(always)]
+pub fn to_brain_float(value: f32) -> u32 {
+    if value.is_nan() { 0x7fff } else { shortened(value.to_bits(), 16) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn approximations_are_within_a_last_bit_of_the_library_functions() {
+        type Function<T> = fn(T) -> T;
+        let functions: [(Function<f32>, Function<f64>, f32); 4] = [
+            (exp2, f64::exp2, f32::MAX),
+            (log2, f64::log2, f32::MAX),
+            (sine, f64::sin, 100.0),
+            (cosine, f64::cos, 100.0),
+        ];
+        for (fast, exact, limit) in functions {
+            for input in (0..=u32::MAX).step_by(4099).map(f32::from_bits).filter(|a| a.is_normal() && a.abs() < limit) {
+                let (found, wanted) = (fast(input), canonical(exact(input.into()) as f32));
+                assert!(found.to_bits().abs_diff(wanted.to_bits()) <= 1, "{input}: {found}, not {wanted}");
+            }
+        }
+    }
+}
