@@ -141,10 +141,24 @@ def set_up_numba_linking(codegen: Any) -> None:
         codegen.CUDACodeLibrary.get_cubin = link_plainly
 
 
+def set_up_numba_compiler(nvvm: Any) -> None:
+    compile_ir = nvvm.compile_ir
+
+    def compile_for_linking(modules: str | list[str], **options: Any) -> Any:
+        """Link-time optimization refuses Numba's line information unless it is flagged as NVRTC flags its own."""
+        if "gen-lto" in options:
+            texts = [modules] if isinstance(modules, str) else modules
+            modules = [text.replace('i32 2, !"Debug Info Version"', 'i32 1, !"Debug Info Version"') for text in texts]
+        return compile_ir(modules, **options)
+
+    nvvm.compile_ir = compile_for_linking
+
+
 SET_UPS: dict[str, Callable[[Any], None]] = {
     "cupy": set_up_cupy,
     "cupy.cuda.compiler": set_up_cupy_compiler,
     "numba.cuda.codegen": set_up_numba_linking,
+    "numba.cuda.cudadrv.nvvm": set_up_numba_compiler,
     "numba.cuda.dispatcher": set_up_numba,
 }
 

@@ -112,8 +112,8 @@ impl Subject {
             (_, Storage::Arguments, _) => "the kernel's arguments".into(),
             (_, Storage::Declared, Space::Local) => "a local array".into(),
             (_, Storage::Heap, _) => "a block from device `malloc`".into(),
-            (_, _, Space::Host) => format!("a {}-byte host buffer", number(self.bytes)),
-            _ => format!("a {}-byte allocation", number(self.bytes)),
+            (_, _, Space::Host) => format!("the {}-byte host buffer", number(self.bytes)),
+            _ => format!("the {}-byte allocation", number(self.bytes)),
         }
     }
 

@@ -15,7 +15,7 @@ const MACHINE: std::ops::Range<usize> = 18..20;
 pub fn units(bytes: &[u8]) -> Result<Vec<String>, Error> {
     if bytes.starts_with(&fatbin::MAGIC.to_le_bytes()) {
         fatbin::best_ptx(bytes, ARCHITECTURE)
-    } else if bytes.starts_with(&archive::MAGIC) {
+    } else if is_archive(bytes) {
         in_archive(bytes)
     } else if !bytes.starts_with(&elf::ELFMAG) {
         let text = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
@@ -25,6 +25,10 @@ pub fn units(bytes: &[u8]) -> Result<Vec<String>, Error> {
     } else {
         Err(Error::NoPtx(Vec::new()))
     }
+}
+
+pub fn is_archive(bytes: &[u8]) -> bool {
+    bytes.starts_with(&archive::MAGIC)
 }
 
 /// Leaves out NVIDIA's device runtime, as the emulator has its own.

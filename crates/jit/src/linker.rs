@@ -58,8 +58,9 @@ impl Link {
         if !for_optimizer.is_empty() {
             units.insert(0, self.optimized(&for_optimizer, name)?);
         }
-        // A real driver cannot load several units as one image.
-        (units.len() == 1 || SETTINGS.as_ref()?.device == Device::Cpu).then(|| image::link(&units))
+        // A real driver cannot load several units as one image, and an archive is mostly the device runtime.
+        let stands_alone = units.len() == 1 && !self.inputs.iter().any(|(_, bytes)| image::is_archive(bytes));
+        (stands_alone || SETTINGS.as_ref()?.device == Device::Cpu).then(|| image::link(&units))
     }
 
     /// The PTX that link-time optimization makes of `inputs`.

@@ -80,8 +80,11 @@ pub struct Resolver {
 
 pub fn is_user_file(path: &str) -> bool {
     let foreign = ["/usr/include/", "/usr/lib/", "/include/c++/", "/site-packages/", "/dist-packages/", "/lib/python"];
+    // These may be installed anywhere, as with `pip install --target`.
+    let packages = ["/numba_cuda/numba/", "/cupy/_", "/cupy/cuda/"];
     let generated = ["tmpxft_", ".cudafe1.", "<frozen ", "/sysdeps/"];
-    !emulator::is_toolkit_header(path) && !foreign.iter().chain(&generated).any(|part| path.contains(part))
+    !emulator::is_toolkit_header(path)
+        && !foreign.iter().chain(&packages).chain(&generated).any(|part| path.contains(part))
 }
 
 fn is_library_function(symbol: &str) -> bool {
