@@ -1,9 +1,9 @@
-//! Any text is parsed or refused, and any tree prints. The parser takes some text that ptxas would not, such as a
-//! module with no `.target`, so what is printed may be refused in turn.
+//! Any text is parsed or refused, and what a tree prints is parsed again.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(module) = ptx::parse(text) {
-        let _ = ptx::parse(&module.to_string());
+        let printed = module.to_string();
+        ptx::parse(&printed).unwrap_or_else(|error| panic!("{error}:\n{printed}"));
     }
 });

@@ -27,7 +27,11 @@ impl Display for Plus {
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter) -> Result {
         let (major, minor) = self.version;
-        writeln!(f, ".version {major}.{minor}\n.target {}\n.address_size 64", Commas(&self.target))?;
+        writeln!(f, ".version {major}.{minor}")?;
+        if !self.target.is_empty() {
+            writeln!(f, ".target {}", Commas(&self.target))?;
+        }
+        writeln!(f, ".address_size 64")?;
         self.pragmas.iter().try_for_each(|pragma| writeln!(f, "{pragma}"))?;
         // Bodies name variables and initializers name functions, and each must be declared before its use.
         let (declarations, rest) =

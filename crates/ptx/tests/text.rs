@@ -34,8 +34,10 @@ fn the_sample_is_understood() {
 
 #[test]
 fn printing_then_parsing_gives_the_same_tree() {
-    let module = parse(SAMPLE).unwrap();
-    assert_eq!(parse(&module.to_string()).unwrap(), module);
+    for text in [SAMPLE, ".version 8.0 .global .u32 no_target;"] {
+        let module = parse(text).unwrap();
+        assert_eq!(parse(&module.to_string()).unwrap(), module);
+    }
 }
 
 #[test]
