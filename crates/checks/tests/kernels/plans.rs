@@ -1,6 +1,6 @@
 //! Grids long enough to run by a plan, with one block that differs from the rest.
 
-use crate::support::{ALL, bench};
+use crate::support::{ALL, bench, bench_with};
 use emulator::{FaultKind, Missing};
 
 const BLOCKS: u32 = 600;
@@ -57,4 +57,22 @@ fn global_accesses_of_planned_blocks_are_checked() {
         "selp.u64 %d1, %fresh, %mine, %p1; ld.global.u32 %r1, [%d1]; add.u32 %r1, %r1, 1; st.global.u32 [%mine], %r1;",
     );
     assert!(matches!(unwritten[..], [(302, FaultKind::Uninitialized(_))]), "{unwritten:?}");
+}
+
+#[test]
+fn sums_from_all_cores_arrive_and_a_thread_sees_its_own() {
+    const BLOCKS: u32 = 4000;
+    let body = ".reg .b64 %own; mov.u64 %own, own; mad.wide.u32 %own, %b, 4, %own;
+        red.global.add.u32 [counts], %t; red.global.add.u32 [counts+8], -1;
+        setp.ne.u32 %p1, %t, 0; @%p1 exit;
+        red.global.add.u32 [%own], %b; ld.global.u32 %r1, [%own]; st.global.u32 [%mine], %r1;";
+    let variables = ".global .align 4 .b8 counts[12]; .global .align 4 .b8 own[16000];
+        .entry copy(.param .u64 to) { .reg .b64 %to; .reg .b32 %r; ld.param.u64 %to, [to];
+            ld.global.u32 %r, [counts]; st.global.u32 [%to+4], %r; ld.global.u32 %r, [counts+8]; st.global.u32 [%to+8], %r; }";
+    let mut bench = bench_with(variables, body, BLOCKS, 64).clean();
+    (bench.launch.kernel, bench.launch.grid, bench.launch.block) =
+        (bench.module.kernel("copy").unwrap(), [1; 3], [1; 3]);
+    let bench = bench.clean();
+    assert_eq!([bench.word(1), bench.word(2)], [BLOCKS * 63 * 32, (BLOCKS * 64).wrapping_neg()]);
+    assert!((0..BLOCKS).all(|block| bench.word(u64::from(block) * 64) == block));
 }

@@ -6,6 +6,7 @@ pub const ALL: Options = Options { uninit: true, race: true, sync: true, seed: 0
 
 pub struct Bench {
     pub memory: DeviceMemory,
+    pub module: Arc<Module>,
     pub launch: Launch,
     /// Zeroed, at `%data`.
     pub data: Arc<Object>,
@@ -53,7 +54,7 @@ pub fn bench_with(functions: &str, body: &str, blocks: u32, threads: u32) -> Ben
         cooperative: false,
         stack_limit: 1024,
     };
-    Bench { memory, launch, data, fresh }
+    Bench { memory, module, launch, data, fresh }
 }
 
 impl Bench {

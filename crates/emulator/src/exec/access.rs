@@ -158,6 +158,9 @@ impl<'a> Machine<'a> {
         if let Home::Local { start, .. } = place.home {
             return self.perform_local(op, memory, (place, &storage), pattern, (start.unwrap_or(0), whole));
         }
+        if let (Home::Object(object), Code::Load(_) | Code::Store(_)) = (place.home, &op.code) {
+            self.tallies.hand_in(object);
+        }
         if self.observer.is_some() {
             self.observe(op, memory, place, &storage, pattern);
         }

@@ -19,10 +19,18 @@ impl<'a> Machine<'a> {
     ) {
         let is_local = matches!(place.home, Home::Local { .. });
         let object = if let Home::Object(object) = place.home { Some(object) } else { None };
-        // Cores exclude each other for the whole instruction, which is cheaper than a locked operation per lane.
-        let _exclusive = object.filter(|_| self.context.cores > 1).map(|object| object.atomics.lock());
+        let contended = object.filter(|_| self.context.cores > 1);
         let follows_writes = self.context.options.uninit && (is_local || !storage.all_written(pattern));
-        if follows_writes || self.block.tainted {
+        let follows_taint = follows_writes || self.block.tainted;
+        let can_wait = atomic.kind == AtomicKind::IntegerAdd && !memory.order.observed && !follows_taint;
+        let sums = contended.filter(|_| can_wait).and_then(|object| self.tallies.sums_for(object, pattern.size()));
+        let storage = sums.as_deref().unwrap_or(storage);
+        // Cores exclude each other for the whole instruction, which is cheaper than a locked operation per lane.
+        let _exclusive = contended.filter(|_| sums.is_none()).map(|object| {
+            self.tallies.hand_in(object);
+            object.atomics.lock()
+        });
+        if follows_taint {
             self.atomic_taint(op, memory, atomic, place, pattern);
         }
         let (bytes, lanes) = (memory.element.bytes(), pattern.lanes());

@@ -64,6 +64,7 @@ impl<'a> Machine<'a> {
             congruent: false,
             judged_by_value: false,
             harvest: Harvest::default(),
+            tallies: Default::default(),
             changes: 0,
             halted: false,
             polled_host: false,
@@ -75,6 +76,7 @@ impl<'a> Machine<'a> {
             conflicts: Vec::new(),
         };
         machine.run_turns();
+        machine.tallies.hand_in_all();
         (machine.harvest, machine.tracer.map(Tracer::into_trace).unwrap_or_default())
     }
 
@@ -158,13 +160,15 @@ impl<'a> Machine<'a> {
     }
 
     fn claim(&mut self, queue: &mut Queue) -> Option<u64> {
+        /// Long claims keep the cores on different pages, but are also the steps in which progress is shown.
+        const LONGEST_CLAIM: u64 = 4096;
         let context = self.context;
         if self.halted {
             return None;
         }
         if queue.claimed.is_empty() {
             let left = queue.turns.saturating_sub(context.next_turn.load(Relaxed));
-            let count = (left / (context.cores as u64 * 4)).clamp(1, 256);
+            let count = (left / (context.cores as u64 * 4)).clamp(1, LONGEST_CLAIM);
             let start = context.next_turn.fetch_add(count, Relaxed);
             queue.claimed = start..(start + count).min(queue.turns);
             let started = start.min(queue.turns) * u64::from(context.launch.cluster_size());

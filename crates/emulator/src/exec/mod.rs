@@ -20,6 +20,7 @@ mod plan;
 mod printf;
 mod schedule;
 mod taint;
+mod tallies;
 mod tracer;
 mod unwritten;
 
@@ -102,6 +103,7 @@ pub(crate) struct Machine<'a> {
     /// A verdict of the observer has depended on the values stored, which may differ in the next block.
     judged_by_value: bool,
     harvest: Harvest,
+    tallies: tallies::Tallies<'a>,
     /// Counts writes that may have changed what other threads can see.
     changes: u64,
     /// The launch cannot go on.
