@@ -80,7 +80,8 @@ impl<'a> Detector<'a> {
     }
 
     /// The screen, and what the launch needs as far as this core can tell.
-    pub fn finish(self) -> (Screen, Needs) {
+    pub fn finish(mut self) -> (Screen, Needs) {
+        self.screen.settle();
         (self.screen, self.wanted)
     }
 
@@ -192,6 +193,7 @@ impl Observer for Detector<'_> {
         if self.screen.overlap {
             self.want(Scrutiny::Precise);
         }
+        self.wanted.bitmaps |= self.screen.contested;
         self.wanted == self.needs || !self.options.race
     }
 
@@ -199,10 +201,7 @@ impl Observer for Detector<'_> {
         let (precise, id) = (self.needs.scrutiny == Scrutiny::Precise, self.block.clocks.block);
         let is_strong = matches!(access.order.strength, Strength::Atomic | Strength::Volatile);
         let (region, is_own, tracked) = match access.region {
-            Region::Global(object) => {
-                let screened = !precise || self.options.footprint;
-                (object.id(), !precise, !screened || self.screen.mark(object, access, id.index))
-            }
+            Region::Global(object) => (object.id(), !precise, self.screen.mark(object, access, id.index)),
             Region::Shared { rank, variable } => {
                 (SHARED | u64::from(rank) << 32 | u64::from(variable), !self.clustered, true)
             }

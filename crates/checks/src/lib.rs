@@ -13,6 +13,7 @@ mod owners;
 mod rules;
 mod screen;
 mod shadow;
+mod territory;
 
 use detector::Detector;
 use emulator::{AccessKind, Control, DeviceMemory, Kernel, Launch, Object, Outcome, RunOptions, SiteId};
@@ -53,7 +54,7 @@ enum Scrutiny {
     Guess,
     /// Screens every access.
     Thorough,
-    /// Orders every access, across blocks too.
+    /// Orders accesses across blocks too. It skips only reads of objects that nothing writes.
     Precise,
 }
 
@@ -63,32 +64,44 @@ struct Needs {
     scrutiny: Scrutiny,
     /// A block's irregular accesses go to a shadow, since a table of owners cannot clear them.
     shadow: bool,
+    /// The screen keeps bitmaps, since the blocks have no territories of their own.
+    bitmaps: bool,
+    /// The kernel has written an object that its code seemed only to read.
+    surprises: bool,
 }
 
 impl Needs {
     fn of(scrutiny: Scrutiny) -> Self {
-        Self { scrutiny, shadow: scrutiny == Scrutiny::Precise }
+        Self { scrutiny, shadow: scrutiny == Scrutiny::Precise, bitmaps: scrutiny != Scrutiny::Guess, surprises: false }
     }
 
     fn and(self, other: Self) -> Self {
-        Self { scrutiny: self.scrutiny.max(other.scrutiny), shadow: self.shadow || other.shadow }
+        Self {
+            scrutiny: self.scrutiny.max(other.scrutiny),
+            shadow: self.shadow || other.shadow,
+            bitmaps: self.bitmaps || other.bitmaps,
+            surprises: self.surprises || other.surprises,
+        }
     }
 
     fn recall(kernel: &Kernel) -> Self {
         const LEVELS: [Scrutiny; 3] = [Scrutiny::Guess, Scrutiny::Thorough, Scrutiny::Precise];
         let packed = kernel.scrutiny.load(Relaxed);
-        Self { scrutiny: LEVELS[usize::from(packed >> 1).min(2)], shadow: packed & 1 == 1 }
+        let [shadow, bitmaps, surprises] = [1, 2, 4].map(|bit| packed & bit != 0);
+        Self { scrutiny: LEVELS[usize::from(packed >> 3).min(2)], shadow, bitmaps, surprises }
     }
 
     fn remember(self, kernel: &Kernel) {
-        kernel.scrutiny.store((self.scrutiny as u8) << 1 | u8::from(self.shadow), Relaxed);
+        let flags = u8::from(self.surprises) << 2 | u8::from(self.bitmaps) << 1 | u8::from(self.shadow);
+        kernel.scrutiny.store((self.scrutiny as u8) << 3 | flags, Relaxed);
     }
 }
 
 /// Runs a launch to its end.
 pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control: &Control) -> Checked {
     let is_joint = launch.cluster_size() > 1 || launch.cooperative;
-    let mut needs = if is_joint { Needs::of(Scrutiny::Precise) } else { Needs::recall(&launch.kernel) };
+    let least = Needs::of(if is_joint { Scrutiny::Precise } else { Scrutiny::Guess });
+    let mut needs = Needs::recall(&launch.kernel).and(least);
     loop {
         let scrutiny = needs.scrutiny;
         let Options { uninit, race, sync, seed, footprint } = options;
@@ -100,17 +113,17 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
                 footprint: Vec::new(),
             };
         }
-        let guess = (scrutiny == Scrutiny::Guess && !footprint)
+        let guess = (scrutiny != Scrutiny::Thorough && !needs.surprises && !footprint)
             .then(|| launch.kernel.expected_accesses(&launch.arguments, memory));
         let (outcome, screens) = emulator::run(launch, memory, run, control, &|work| {
-            let screen = Screen::new(&launch.kernel, footprint, guess.as_deref());
+            let screen = Screen::new(launch, footprint, needs, guess.as_deref());
             let mut detector = Detector::new(launch, options, needs, screen);
             work(Some(&mut detector));
             detector.finish()
         });
         let asked = screens.iter().map(|(_, wanted)| *wanted).fold(needs, Needs::and);
         let screen = screens.into_iter().map(|(screen, _)| screen).reduce(Screen::merge);
-        let wanted = screen.as_ref().map_or(asked, |screen| Needs::of(screen.verdict()).and(asked));
+        let wanted = screen.as_ref().map_or(asked, |screen| screen.verdict().and(asked));
         if !race || wanted == needs || control.interrupt.load(Relaxed) {
             let footprint = screen.filter(|_| footprint).map(|screen| screen.footprint(memory)).unwrap_or_default();
             return Checked { outcome, footprint };

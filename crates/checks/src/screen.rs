@@ -1,8 +1,10 @@
-//! Tells cheaply whether two blocks may have raced: bitmaps of what has been read, written and updated, by this block
-//! and by earlier ones. Each core has its own, and they are intersected when the launch ends.
+//! Tells cheaply whether two blocks may have raced: by their territories, or else by bitmaps of what has been read,
+//! written and updated, by this block and by earlier ones. Each core has its own, and they are intersected when the
+//! launch ends.
 
-use crate::{Scrutiny, Touched};
-use emulator::{Access, AccessKind, DeviceMemory, Kernel, Object, Order, Scope, SiteId, Strength, push_runs};
+use crate::territory::Territory;
+use crate::{Needs, Scrutiny, Touched};
+use emulator::{Access, AccessKind, DeviceMemory, Launch, Object, Order, Scope, SiteId, Strength, push_runs};
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, PoisonError};
 
@@ -64,6 +66,16 @@ struct Usage {
     recent: (u64, usize),
 }
 
+/// How the places of accesses are kept.
+#[derive(Clone, Copy)]
+enum Record {
+    Bitmaps,
+    /// With a block's width and its number of rows.
+    Territories([u64; 2]),
+    /// A shadow has them.
+    Elsewhere,
+}
+
 pub(crate) struct Screen {
     grain: u32,
     for_footprint: bool,
@@ -75,6 +87,10 @@ pub(crate) struct Screen {
     pages: Vec<Page>,
     spare: Vec<Page>,
     pub overlap: bool,
+    record: Record,
+    territories: FxHashMap<u64, Territory>,
+    /// Two blocks' territories may overlap.
+    pub contested: bool,
 }
 
 impl Usage {
@@ -85,15 +101,24 @@ impl Usage {
 
 impl Screen {
     /// Given a guess at the launch's accesses, it tracks only those which that guess says could conflict.
-    pub fn new(kernel: &Kernel, for_footprint: bool, guess: Option<&[(u64, AccessKind, Order)]>) -> Self {
+    pub fn new(launch: &Launch, for_footprint: bool, needs: Needs, guess: Option<&[(u64, AccessKind, Order)]>) -> Self {
+        /// Learning that bitmaps are needed wastes a few blocks.
+        const WORTH_A_TRY: u64 = 64;
+        let [width, height, depth] = launch.block.map(u64::from);
+        let (record, always_tracked) = match needs.scrutiny {
+            _ if for_footprint => (Record::Bitmaps, 1 << WRITE),
+            Scrutiny::Precise => (Record::Elsewhere, 1 << WRITE | 1 << ATOMIC),
+            _ if needs.bitmaps || launch.blocks() < WORTH_A_TRY => (Record::Bitmaps, 1 << WRITE),
+            _ => (Record::Territories([width, height * depth]), 1 << WRITE),
+        };
         let mut objects = FxHashMap::default();
         for (object, kind, order) in guess.unwrap_or_default() {
-            objects.entry(*object).or_insert(Usage::new(1 << WRITE)).tracked |=
+            objects.entry(*object).or_insert(Usage::new(always_tracked)).tracked |=
                 CONFLICTS[class_of(*kind, order, false)];
         }
-        let tracked_by_default = if guess.is_some() { 1 << WRITE } else { 0b111 };
+        let tracked_by_default = if guess.is_some() { always_tracked } else { 0b111 };
         Self {
-            grain: kernel.finest_grain(!for_footprint),
+            grain: launch.kernel.finest_grain(!for_footprint),
             for_footprint,
             tracked_by_default,
             objects,
@@ -101,6 +126,9 @@ impl Screen {
             pages: Vec::new(),
             spare: Vec::new(),
             overlap: false,
+            record,
+            territories: FxHashMap::default(),
+            contested: false,
         }
     }
 
@@ -113,6 +141,16 @@ impl Screen {
         usage.strong |= u8::from(matches!(access.order.strength, Strength::Volatile | Strength::Atomic)) << class;
         if usage.tracked >> class & 1 == 0 {
             return false;
+        }
+        match self.record {
+            Record::Bitmaps => {}
+            Record::Territories(shape) => {
+                let territory = self.territories.entry(object.id()).or_default();
+                territory.claim(access.pattern, shape, block);
+                self.contested |= territory.contested;
+                return true;
+            }
+            Record::Elsewhere => return true,
         }
         let (mut recent, mut overlap) = (usage.recent, 0);
         let (index, pages, spare) = (&mut self.index, &mut self.pages, &mut self.spare);
@@ -133,8 +171,16 @@ impl Screen {
         true
     }
 
+    /// Call it when the core's last block has ended.
+    pub fn settle(&mut self) {
+        self.territories.values_mut().for_each(Territory::close);
+    }
+
     pub fn merge(mut self, mut other: Self) -> Self {
         self.overlap |= other.overlap;
+        for (id, theirs) in other.territories.drain() {
+            self.territories.entry(id).or_default().absorb(theirs);
+        }
         for (&id, theirs) in &other.objects {
             let usage = self.objects.entry(id).or_insert(*theirs);
             usage.seen |= theirs.seen;
@@ -158,16 +204,19 @@ impl Screen {
         self
     }
 
-    /// The least scrutiny under which this launch can be judged.
-    pub fn verdict(&self) -> Scrutiny {
+    /// The least with which this launch can be judged.
+    pub fn verdict(&self) -> Needs {
         let misjudged = |usage: &Usage| {
             (0..3).any(|class| (usage.seen & !usage.tracked) >> class & 1 == 1 && usage.seen & CONFLICTS[class] != 0)
         };
-        match (self.overlap, self.objects.values().any(misjudged)) {
+        let surprises = self.objects.values().any(misjudged);
+        let needs = Needs::of(match (self.overlap, surprises) {
             (true, _) => Scrutiny::Precise,
             (_, true) => Scrutiny::Thorough,
             _ => Scrutiny::Guess,
-        }
+        });
+        let bitmaps = needs.bitmaps || self.territories.values().any(|territory| territory.contested);
+        Needs { bitmaps, surprises, ..needs }
     }
 
     pub fn footprint(&self, memory: &DeviceMemory) -> Vec<Touched> {

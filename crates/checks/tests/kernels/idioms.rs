@@ -118,6 +118,18 @@ fn an_access_through_a_loaded_pointer_is_screened_too() {
 }
 
 #[test]
+fn a_write_to_an_object_that_seemed_read_only_meets_its_earlier_reads() {
+    let body = "ld.global.u32 %r1, [%data]; st.shared.u32 [%slot], %r1; setp.ne.u32 %p1, %g, 127; @%p1 exit;
+        ld.global.u64 %d1, [%fresh]; st.global.u32 [%d1], %g;";
+    for cooperative in [false, true] {
+        let mut bench = bench(body, 128, 1);
+        bench.launch.cooperative = cooperative;
+        bench.fresh.write(0, &bench.data.base().to_le_bytes());
+        assert_eq!(bench.race(), Missing::GridOrder);
+    }
+}
+
+#[test]
 fn a_rerun_starts_from_the_same_memory() {
     let body =
         "ld.global.u32 %r1, [%mine]; add.u32 %r1, %r1, 1; st.global.u32 [%mine], %r1; st.global.u32 [%fresh], 7;";

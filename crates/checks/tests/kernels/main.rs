@@ -5,3 +5,4 @@ mod idioms;
 mod plans;
 mod scheduling;
 mod support;
+mod tiles;
