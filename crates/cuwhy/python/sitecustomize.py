@@ -154,11 +154,24 @@ def set_up_numba_compiler(nvvm: Any) -> None:
     nvvm.compile_ir = compile_for_linking
 
 
+def set_up_numba_lines(debuginfo: Any) -> None:
+    describe = debuginfo.DIBuilder._var_type
+
+    def describe_even_if_empty(self: Any, lltype: Any, size: int, datamodel: Any = None) -> Any:
+        """Numba divides by the size of a tuple's elements, so line information alone would break such a kernel."""
+        if size == 0:
+            lltype, datamodel = debuginfo.ir.LiteralStructType([]), None
+        return describe(self, lltype, size, datamodel)
+
+    debuginfo.DIBuilder._var_type = describe_even_if_empty
+
+
 SET_UPS: dict[str, Callable[[Any], None]] = {
     "cupy": set_up_cupy,
     "cupy.cuda.compiler": set_up_cupy_compiler,
     "numba.cuda.codegen": set_up_numba_linking,
     "numba.cuda.cudadrv.nvvm": set_up_numba_compiler,
+    "numba.cuda.debuginfo": set_up_numba_lines,
     "numba.cuda.dispatcher": set_up_numba,
 }
 

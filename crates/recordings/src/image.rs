@@ -237,9 +237,14 @@ impl<'a> Setup<'a> {
         let (texture, surface) = (isa::image::texture(self.form), isa::image::surface(self.form));
         let model = move |probe: &Probe| {
             let Image { descriptor, texels, .. } = probe.image.as_ref().expect("an image probe has an image");
-            let mut read = |at: u64, into: &mut [u8]| into.copy_from_slice(&texels[at as usize..][..into.len()]);
+            let read = |at: u64, into: &mut [u8]| into.copy_from_slice(&texels[at as usize..][..into.len()]);
+            let mut fetch = |at: u64| {
+                let mut bytes = [0; 16];
+                read(at, &mut bytes[..descriptor.texel_bytes() as usize]);
+                u128::from_le_bytes(bytes)
+            };
             let mut run = |case: &[u64]| match (&texture, &surface) {
-                (Some(texture), _) => texture(descriptor, case, &mut read),
+                (Some(texture), _) => texture(descriptor, case, &mut fetch),
                 (_, Some(surface)) => std::array::from_fn(|index| {
                     let (mut bytes, size) = ([0; 8], surface.element_bytes() as usize);
                     if let Located::At(at) = surface.locate(descriptor, case) {

@@ -48,6 +48,11 @@ def lengths(x, out):
         out[i] = length(x[i], np.float32(np.float16(x[i]) + np.float16(1)))
 
 
+@cuda.jit
+def count(items, out):
+    out[0] = len(items)
+
+
 random = np.random.default_rng(1)
 a, b = random.integers(0, 9, (2, 24, 24)).astype(np.float32)
 c = cuda.device_array((24, 24), np.float32)
@@ -63,6 +68,9 @@ out = cuda.managed_array(100, np.float32)
 lengths[4, 32, stream](cuda.to_device(x, stream), out)
 stream.synchronize()
 assert np.allclose(out, np.hypot(x, x + 1))
+
+count[1, 1](((), (), ()), bins)
+assert bins[0] == 3
 
 assert cuda.reduce(lambda p, q: p + q)(values) == values.sum()
 print("ok")

@@ -5,14 +5,23 @@ use super::faults::BadAccess;
 use super::places::{Home, Place};
 use super::taint::Taint;
 use crate::code::{Op, Sample};
-
-use crate::memory::Image;
+use crate::memory::{Image, Storage};
 use crate::{Access, AccessKind, LaneSet, Layout, Order, Pattern, Region, bits};
 use isa::image::{Located, Surface};
 use smallvec::SmallVec;
 
 fn place_of(image: &Image) -> Place<'_> {
     Place { home: Home::Object(&image.texels), base: image.texels.base(), size: image.texels.size() }
+}
+
+#[inline]
+fn stored_texel(storage: &Storage, offset: u64, size: u32) -> u128 {
+    if matches!(size, 1 | 2 | 4 | 8) {
+        return storage.get(offset, size).into();
+    }
+    let mut bytes = [0; 16];
+    storage.read(offset, &mut bytes[..size as usize]);
+    u128::from_le_bytes(bytes)
 }
 
 /// The texels that one instruction has fetched and the observer has yet to see, in rounds of at most one per lane.
@@ -37,7 +46,6 @@ impl Fetched {
         let (lanes, offsets) = &mut self.rounds[round];
         lanes.insert(lane);
         offsets[lane] = relative;
-
         true
     }
 }
@@ -95,18 +103,15 @@ impl<'a> Machine<'a> {
         let readable = if image.texels.is_freed() { 0 } else { image.texels.size() };
         // Filtering may give an unwritten texel no weight.
         let follows_writes = self.context.options.uninit && !image.descriptor.linear_filter;
-        let values = sample(&image.descriptor, operands, &mut |offset, texel| {
-            let (offset, size) = (image.offset.wrapping_add(offset), texel.len() as u32);
+        let size = image.descriptor.texel_bytes().min(16) as u32;
+        let values = sample(&image.descriptor, operands, &mut |offset| {
+            let offset = image.offset.wrapping_add(offset);
             if readable.checked_sub(offset) < Some(size.into()) {
                 let place = place_of(image);
                 let (access, address) = (AccessKind::Read, place.base.wrapping_add(offset));
-                return self.report_bad_access(
-                    op,
-                    lane,
-                    BadAccess { access, address, size, place: Some(place), roots: 0 },
-                );
+                self.report_bad_access(op, lane, BadAccess { access, address, size, place: Some(place), roots: 0 });
+                return 0;
             }
-            storage.read(offset, texel);
             while self.observer.is_some() && !fetched.add(round, (lane, self.geometry.warps() * 32), offset) {
                 self.observe_texels(op, image, fetched);
             }
@@ -117,6 +122,7 @@ impl<'a> Machine<'a> {
             {
                 taint = self.taint_in_memory(op, &place_of(image), lane, offset, size.min(8));
             }
+            stored_texel(storage, offset, size)
         });
         if taint.bits != 0 {
             let taint = Taint { bits: u32::MAX.into(), ..taint };

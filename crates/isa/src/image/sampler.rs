@@ -4,8 +4,8 @@ use super::{AddressMode, Descriptor, Format};
 use crate::float::{Format as FloatFormat, Rounding};
 use crate::mnemonic::Int;
 
-/// Fetches the bytes at an offset into an image's storage.
-pub type Read<'a> = &'a mut dyn FnMut(u64, &mut [u8]);
+/// Fetches the texel at an offset into an image's storage, as it is stored.
+pub type Read<'a> = &'a mut dyn FnMut(u64) -> u128;
 
 /// Four channels: integers, or the bits of f32 values.
 pub type Texel = [u32; 4];
@@ -90,7 +90,7 @@ impl<'a> Level<'a> {
             };
             offset += inside as u64 * pitch;
         }
-        let stored = u128::from_le_bytes(read_bytes(self.image, offset, read));
+        let stored = read(offset);
         if self.image.channel_bits == 32 && !self.image.read_normalized {
             return words(stored);
         }
@@ -198,13 +198,6 @@ impl<'a> Level<'a> {
 }
 
 #[inline]
-fn read_bytes(image: &Descriptor, offset: u64, read: Read) -> [u8; 16] {
-    let mut bytes = [0; 16];
-    read(offset, &mut bytes[..image.texel_bytes().min(16) as usize]);
-    bytes
-}
-
-#[inline]
 fn words(stored: u128) -> Texel {
     [0, 32, 64, 96].map(|shift| (stored >> shift) as u32)
 }
@@ -231,7 +224,7 @@ pub fn interior(image: &Descriptor, coordinates: &[u64], whole: bool, read: Read
         }
         offset += at as i64 as u64 * pitch;
     }
-    Some(words(u128::from_le_bytes(read_bytes(image, offset, read))))
+    Some(words(read(offset)))
 }
 
 pub fn reads_floats(image: &Descriptor) -> bool {

@@ -1,13 +1,12 @@
 //! `tex`, `tld4`, `txq` and `suq`.
 
-use super::sampler::{Blend, Level, ONE, Texel, interior, reads_floats};
+use super::sampler::{Blend, Level, ONE, Read, Texel, interior, reads_floats};
 use super::{Descriptor, Geometry, word};
 use crate::float::{Format, Rounding};
 use crate::mnemonic::Modifiers;
 
-/// Maps an image and the source registers after its handle, flattened, to the destination registers. The last argument
-/// fetches the bytes at an offset into the image's storage.
-pub type TextureFunction = Box<dyn Fn(&Descriptor, &[u64], &mut dyn FnMut(u64, &mut [u8])) -> [u64; 4] + Send + Sync>;
+/// Maps an image and the source registers after its handle, flattened, to the destination registers.
+pub type TextureFunction = Box<dyn Fn(&Descriptor, &[u64], Read) -> [u64; 4] + Send + Sync>;
 
 pub fn texture(mnemonic: &str) -> Option<TextureFunction> {
     Modifiers::decode(mnemonic, |opcode, m| match opcode {
