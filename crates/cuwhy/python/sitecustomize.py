@@ -166,10 +166,22 @@ def set_up_numba_lines(debuginfo: Any) -> None:
     debuginfo.DIBuilder._var_type = describe_even_if_empty
 
 
+def set_up_numba_arrays(arrays: Any) -> None:
+    core_of = arrays.array_core
+
+    def core_without_reading(array: Any) -> Any:
+        """To learn the layout of a broadcast scalar, Numba fetches its element, even before it has written it."""
+        is_fetched = isinstance(array, arrays.DeviceNDArray) and array.size and not array.dtype.names
+        return arrays.np.zeros(1, array.dtype)[0] if is_fetched and set(array.strides) == {0} else core_of(array)
+
+    arrays.array_core = core_without_reading
+
+
 SET_UPS: dict[str, Callable[[Any], None]] = {
     "cupy": set_up_cupy,
     "cupy.cuda.compiler": set_up_cupy_compiler,
     "numba.cuda.codegen": set_up_numba_linking,
+    "numba.cuda.cudadrv.devicearray": set_up_numba_arrays,
     "numba.cuda.cudadrv.nvvm": set_up_numba_compiler,
     "numba.cuda.debuginfo": set_up_numba_lines,
     "numba.cuda.dispatcher": set_up_numba,

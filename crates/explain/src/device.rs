@@ -20,7 +20,7 @@ pub fn lines(kernel: &Kernel, site: SiteId, sources: &mut Sources) -> Vec<Place>
     let in_force = site.instruction.location.and_then(|last| locations.get(..=last as usize));
     let own = in_force.and_then(|earlier| earlier.iter().rev().find(|loc| loc.line > 0));
     let places = std::iter::successors(own, |loc| locations.get(loc.inlined_at? as usize)).filter_map(|loc| {
-        let path = site.unit.files.get(&loc.file).filter(|path| loc.line > 0 && is_user_file(path))?;
+        let path = site.unit.files.get(&loc.file).filter(|path| loc.line > 0 && is_shown(path))?;
         let statement = sources.file(path).and_then(|file| Span::statement_at(&file, loc.line, loc.column));
         Some(Place { location: Location::line(path, loc.line), statement })
     });
@@ -47,6 +47,15 @@ pub fn places(kernel: &Kernel, stack: &[SiteId], sources: &mut Sources) -> Vec<P
     places
 }
 
+/// A kernel of an installed Python package may be the user's own. A framework's is shown at the line that called it.
+fn is_shown(path: &str) -> bool {
+    const FRAMEWORKS: [&str; 7] = ["cuda", "cupy", "cupyx", "numba", "numba_cuda", "nvidia", "torch"];
+    match path.rsplit_once("-packages/").and_then(|(_, inside)| inside.split(['/', '.']).next()) {
+        Some(package) => !FRAMEWORKS.contains(&package) && !emulator::is_toolkit_header(path),
+        None => is_user_file(path),
+    }
+}
+
 fn can_compile_to(statement: &Span, opcode: &str) -> bool {
     let signs: &[&str] = match opcode {
         "bar" | "barrier" | "shfl" | "vote" | "match" | "redux" => &["sync", "shfl"],
@@ -65,7 +74,7 @@ fn can_compile_to(statement: &Span, opcode: &str) -> bool {
 /// The source of a PTX function.
 pub fn function_text(unit: &ptx::Module, function: &ptx::Function, sources: &mut Sources) -> Option<FunctionText> {
     let loc = function.locations.iter().find(|loc| loc.line > 0 && loc.inlined_at.is_none())?;
-    let path = unit.files.get(&loc.file).filter(|path| is_user_file(path))?;
+    let path = unit.files.get(&loc.file).filter(|path| is_shown(path))?;
     Span::function_on(&sources.file(path)?, loc.line)
 }
 

@@ -53,6 +53,11 @@ def count(items, out):
     out[0] = len(items)
 
 
+@cuda.vectorize(["f4(f4, f4)"], target="cuda")
+def add(x, y):
+    return x + y
+
+
 random = np.random.default_rng(1)
 a, b = random.integers(0, 9, (2, 24, 24)).astype(np.float32)
 c = cuda.device_array((24, 24), np.float32)
@@ -72,5 +77,6 @@ assert np.allclose(out, np.hypot(x, x + 1))
 count[1, 1](((), (), ()), bins)
 assert bins[0] == 3
 
+assert (add(x, np.float32(6)) == x + 6).all()
 assert cuda.reduce(lambda p, q: p + q)(values) == values.sum()
 print("ok")

@@ -29,6 +29,16 @@ mod tools {
 
     #[test]
     #[ignore = "needs Numba and CuPy"]
+    fn a_kernel_in_an_installed_package_has_its_line() {
+        let place = Place::new("installed");
+        place.write("site-packages/own.py", read(repository("tests/python/faulty/numba_overrun.py")));
+        place.write("main.py", "import site\nsite.addsitedir('site-packages')\nimport own\n");
+        let Outcome { stderr, .. } = place.run(&["python3", "main.py"]).exits(FOUND);
+        assert!(stderr.contains("--> site-packages/own.py:8:") && stderr.contains("launched at main.py:3"), "{stderr}");
+    }
+
+    #[test]
+    #[ignore = "needs Numba and CuPy"]
     fn faults_are_shown_in_the_script() {
         let place = Place(repository("tests/python/faulty"));
         for_each(listing("tests/python/faulty"), |path| {

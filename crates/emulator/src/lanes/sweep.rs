@@ -3,6 +3,7 @@
 
 use super::backend::Vector;
 use super::{Class, Extent, LaneSet, Reg, Registers, Rule, bits};
+use std::arch::asm;
 use std::mem::MaybeUninit;
 
 /// A type as which lanes are read or written.
@@ -147,9 +148,12 @@ fn cursor<T: Lane>(
 ) -> (*const T::Warp, usize) {
     let lanes = operands.sources[index];
     let splat: *const T::Warp = spare.0.write(T::splat(operands.uniform[index]));
-    // As a number, lest the compiler make a loop for each mix of uniform operands.
-    let varies = (lanes.addr().wrapping_neg() as isize >> (isize::BITS - 1)) as usize;
-    (std::hint::select_unpredictable(lanes.is_null(), splat, lanes.cast()), varies)
+    let mut first = std::hint::select_unpredictable(lanes.is_null(), splat, lanes.cast());
+    let mut mask = usize::from(!lanes.is_null()).wrapping_neg();
+    // If the compiler could see which operands are uniform, it would load those lane by lane, in loops of their own.
+    // SAFETY: there is no instruction, and both values come back as they are.
+    unsafe { asm!("/* {} {} */", inout(reg) first, inout(reg) mask, options(pure, readonly, nostack, preserves_flags)) }
+    (first, mask)
 }
 
 /// The cursor's register must have the warp.
