@@ -34,7 +34,7 @@ fn the_sample_is_understood() {
 
 #[test]
 fn printing_then_parsing_gives_the_same_tree() {
-    for text in [SAMPLE, ".version 8.0 .global .u32 no_target;"] {
+    for text in [SAMPLE, ".version 8.0 .global .u32 no_target;", ".version 8.0 .section .debug_str // note\n{}"] {
         let module = parse(text).unwrap();
         assert_eq!(parse(&module.to_string()).unwrap(), module);
     }

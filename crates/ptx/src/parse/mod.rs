@@ -7,7 +7,7 @@ mod variable;
 
 use crate::{Function, Linkage, Module, Statement};
 use body::Body;
-use cursor::{Cursor, Parsed, Stuck};
+use cursor::{Cursor, Parsed, Stuck, continues_name};
 use std::fmt;
 
 /// The most text in one module.
@@ -104,7 +104,9 @@ fn item(cursor: &mut Cursor, module: &mut Module) -> Parsed<()> {
             module.files.insert(number, path);
         }
         "section" => {
-            let name = cursor.until(b'{')?.trim().to_owned();
+            cursor.peek();
+            let name = cursor.take_while(|byte| byte == b'.' || continues_name(byte)).to_owned();
+            cursor.expect(b'{')?;
             module.sections.push((name, cursor.until(b'}')?.to_owned()));
         }
         "alias" => {
