@@ -186,7 +186,7 @@ impl Builder<'_> {
             repairs.retain(|repair| applied.insert(repair.flags.clone()));
             if repairs.is_empty() {
                 console.print(&printable(messages.trim_end()));
-                return Err(self.compile_failure());
+                return Err(self.compile_failure(&messages));
             }
             for repair in repairs {
                 repair.remark.inspect(|remark| console.remark(remark));
@@ -203,12 +203,16 @@ impl Builder<'_> {
         cache::write_atomically(&self.directory.join(RECORD), record)
     }
 
-    fn compile_failure(&self) -> Box<report::Incomplete> {
+    fn compile_failure(&self, messages: &str) -> Box<report::Incomplete> {
         let name = self.sources.files[0].display();
         match toolkit::on_path(Path::new("g++")) {
             None => failure(
                 format!("`{name}` did not compile, and nvcc needs g++"),
                 "install it (Debian: `apt install g++`)",
+            ),
+            Some(_) if messages.contains("error: extended character") => failure(
+                format!("`{name}` did not compile"),
+                "text pasted from a web page often has no-break spaces, curly quotes or long dashes; retype those",
             ),
             Some(_) => failure(
                 format!("`{name}` did not compile"),

@@ -72,3 +72,10 @@ fn a_module_past_a_limit_is_refused_within_caps_on_memory_and_time() {
             .says(limit);
     }
 }
+
+#[test]
+fn characters_pasted_from_a_web_page_are_named_as_the_cause() {
+    let place = Place::new("pasted");
+    place.write("pasted.cu", "int main() {\n\u{a0}\u{a0}return 0;\n}\n");
+    place.run(&["pasted.cu"]).exits(INCOMPLETE).says("no-break spaces");
+}
