@@ -53,6 +53,10 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
             *grain = memory.size.ilog2().min(*grain);
         }
         let order = &mut memory.order;
+        if site.library && order.uncached && order.strength == Strength::Plain {
+            // Before Volta, PTX has no relaxed accesses, and CUB's blocks signal each other with `.cg` ones.
+            order.strength = Strength::Volatile;
+        }
         (order.observed, order.steers, order.library) = (used & READ != 0, used & BRANCH != 0, site.library);
         order.only_steers = order.steers && used & KEPT == 0;
         order.polls = order.steers && polling.contains(&site.line);
