@@ -123,3 +123,11 @@ fn the_seed_changes_the_order_of_blocks_and_warps() {
     assert_eq!(tickets(1), tickets(1));
     assert_eq!(tickets(1)[0], 160);
 }
+
+#[test]
+fn threads_index_vectors_at_the_end_of_a_local_array() {
+    let body = ".local .align 16 .b8 row[32]; mov.u64 %d1, row; and.b32 %r1, %t, 1; mad.wide.u32 %d1, %r1, 16, %d1;
+        st.local.v4.u32 [%d1], {%t, %t, %t, %g}; ld.local.u32 %r1, [%d1+12]; st.global.u32 [%mine], %r1;";
+    let bench = bench(body, 2, 40).clean();
+    assert!((0..80).all(|thread| bench.word(thread.into()) == thread));
+}

@@ -224,7 +224,7 @@ impl<'a> Pattern<'a> {
     pub(crate) fn interleaved(&self, delta: u64, size: u32, granule: u32, offsets: &'a mut Offsets) -> Self {
         let (step, row) = (1i64 << granule, (self.geometry.x.len() as u64) << granule);
         let place = |offset: u64| (offset >> granule) * row + (offset & (step as u64 - 1));
-        let end = (((self.span.end + delta - 1) >> granule) + 1) * row;
+        let end = (((self.span.end - u64::from(self.size) + delta) >> granule) + 1) * row;
         let size = size.min(step as u32);
         if let Layout::Strided { start, dx: 0, dy: 0 } = self.layout {
             let start = place(start as u64 + delta);
