@@ -150,6 +150,8 @@ pub struct UninitializedUse {
     /// How many bytes of `target` had been written, and how many of those form its start.
     pub written: u64,
     pub written_prefix: u64,
+    /// Those two leave out what this launch has written.
+    pub before_launch: bool,
     pub used_at: Stack,
     pub usage: Usage,
 }

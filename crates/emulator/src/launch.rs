@@ -201,12 +201,13 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
     for fault in &mut outcome.faults {
         if let FaultKind::Uninitialized(read) = &mut fault.kind
             && let Target::Object(object) = &read.target
-            && object.size() > crate::exec::SURVEYED_AT_ONCE
+            && crate::exec::is_surveyed_later(launch, object.size())
         {
             memory.undo_launch();
             (read.written, read.written_prefix) =
                 crate::exec::survey(object.unwritten(0..object.size()), object.size());
             memory.undo_launch();
+            read.before_launch = outcome.written.iter().any(|(written, _)| written.id() == object.id());
         }
     }
     outcome

@@ -131,3 +131,16 @@ fn threads_index_vectors_at_the_end_of_a_local_array() {
     let bench = bench(body, 2, 40).clean();
     assert!((0..80).all(|thread| bench.word(thread.into()) == thread));
 }
+
+#[test]
+fn an_unwritten_read_does_not_tell_how_far_other_blocks_had_come() {
+    let body = "mad.wide.u32 %d1, %g, 4, %fresh; st.global.u32 [%d1+16], %g; setp.ne.u32 %p1, %g, 300; @%p1 exit;
+        ld.global.u32 %r1, [%fresh+8000]; add.u32 %r1, %r1, 1; st.global.u32 [%mine], %r1;";
+    let mut bench = bench(body, 10, 32);
+    bench.fresh.fill(0, 16, 0);
+    let faults = bench.faults();
+    assert!(
+        matches!(&faults[..], [FaultKind::Uninitialized(read)] if read.written == 16 && read.before_launch),
+        "{faults:?}"
+    );
+}

@@ -25,7 +25,7 @@ mod tracer;
 mod unwritten;
 
 pub(crate) use tracer::Tracer;
-pub(crate) use unwritten::{SURVEYED_AT_ONCE, survey};
+pub(crate) use unwritten::{is_surveyed_later, survey};
 
 use crate::code::Program;
 use crate::collect::Collector;

@@ -5,13 +5,17 @@ use super::places::{Home, Place};
 use super::taint::{Taint, all_bits};
 use crate::code::{Atomic, Memory, Op};
 use crate::collect::Key;
-use crate::{FaultKind, Pattern, SiteId, Stack, UninitializedUse, Usage, WarpMaskFault};
+use crate::{FaultKind, Launch, Pattern, SiteId, Stack, UninitializedUse, Usage, WarpMaskFault};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// For a larger object, how much of it had been written is found after the launch, and only if there is a fault.
-pub(crate) const SURVEYED_AT_ONCE: u64 = 64 << 10;
+/// Whether a fault tells how much of an object was written at the launch's start, and not at the time of the read.
+/// That spares large objects a survey in each block, and hides how far blocks on other cores had come.
+pub(crate) fn is_surveyed_later(launch: &Launch, bytes: u64) -> bool {
+    const SURVEYED_AT_ONCE: u64 = 64 << 10;
+    bytes > SURVEYED_AT_ONCE || launch.blocks() > 1 && !launch.is_serial()
+}
 
 /// How many bytes have been written, and how many of those form the start.
 pub(crate) fn survey(gaps: Vec<Range<u64>>, size: u64) -> (u64, u64) {
@@ -99,7 +103,7 @@ impl<'a> Machine<'a> {
                 let unwritten = |&byte: &u64| storage.unwritten_bits(self.stored_at(place, lane, byte), 1) != 0;
                 (0..place.size).filter(unwritten).map(|byte| byte..byte + 1).collect()
             }
-            Home::Object(_) if place.size > SURVEYED_AT_ONCE => Vec::new(),
+            Home::Object(_) if is_surveyed_later(self.context.launch, place.size) => Vec::new(),
             _ => storage.unwritten(0..place.size),
         };
         *self.block.provenance.surveys.entry(key).or_insert(survey(gaps, place.size))
@@ -211,6 +215,7 @@ impl<'a> Machine<'a> {
                         size,
                         written,
                         written_prefix,
+                        before_launch: false,
                         used_at,
                         usage,
                     })

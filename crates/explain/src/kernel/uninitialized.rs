@@ -28,12 +28,13 @@ pub fn explain(scene: &Scene, fault: &UninitializedUse, draft: &mut Draft) {
     draft.relate(Role::Used, &used, format!("the value {consequence} here"));
     subject.describe(draft);
     subject.mark(fault.offset as i64..(fault.offset + u64::from(fault.size)) as i64, draft);
+    let when = if fault.before_launch { " before this launch" } else { "" };
     draft.note(match fault.written {
-        0 => "none of it had been written".into(),
+        0 => format!("none of it had been written{when}"),
         written if written == fault.written_prefix => {
-            format!("only {} at its start had been written", subject.amount(written))
+            format!("only {} at its start had been written{when}", subject.amount(written))
         }
-        written => format!("only {} of it had been written", subject.amount(written)),
+        written => format!("only {} of it had been written{when}", subject.amount(written)),
     });
     match (subject.storage, subject.space) {
         (Storage::Heap, _) => {
