@@ -180,7 +180,7 @@ fn uncached_accesses_are_signals_in_cub_alone() {
     let body = ".loc 1 1 1
         setp.eq.u32 %p1, %b, 0; @%p1 st.global.cg.u32 [%data], 7; @%p1 exit;
         ld.global.cg.u32 %r1, [%data]; st.global.u32 [%mine], %r1;";
-    let in_file = |path: &str| crate::support::bench_with(&format!(".file 1 \"{path}\""), body, 2, 1);
+    let in_file = |path: &str| bench_with(&format!(".file 1 \"{path}\""), body, 2, 1);
     in_file("/usr/local/cuda/include/cub/agent/scan.cuh").clean();
     assert_eq!(in_file("scan.cu").race(), Missing::GridOrder);
 }

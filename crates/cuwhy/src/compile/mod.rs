@@ -205,20 +205,16 @@ impl Builder<'_> {
 
     fn compile_failure(&self, messages: &str) -> Box<report::Incomplete> {
         let name = self.sources.files[0].display();
-        match toolkit::on_path(Path::new("g++")) {
-            None => failure(
-                format!("`{name}` did not compile, and nvcc needs g++"),
-                "install it (Debian: `apt install g++`)",
-            ),
-            Some(_) if messages.contains("error: extended character") => failure(
-                format!("`{name}` did not compile"),
-                "text pasted from a web page often has no-break spaces, curly quotes or long dashes; retype those",
-            ),
-            Some(_) => failure(
-                format!("`{name}` did not compile"),
-                "mend the errors above, or give nvcc what it lacks with -I, -D, -l or --nvcc-flag",
-            ),
+        if toolkit::on_path(Path::new("g++")).is_none() {
+            let help = "install it (Debian: `apt install g++`)";
+            return failure(format!("`{name}` did not compile, and nvcc needs g++"), help);
         }
+        let help = if messages.contains("error: extended character") {
+            "text pasted from a web page often has no-break spaces, curly quotes or long dashes; retype those"
+        } else {
+            "mend the errors above, or give nvcc what it lacks with -I, -D, -l or --nvcc-flag"
+        };
+        failure(format!("`{name}` did not compile"), help)
     }
 
     fn recipe(&self, architecture: String, emulated: bool, working_dir: PathBuf, library: &Path) -> io::Result<Recipe> {

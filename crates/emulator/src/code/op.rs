@@ -25,7 +25,7 @@ pub(crate) struct Op {
 
 pub(crate) type Update = fn(u64, u64, u64) -> u64;
 pub(crate) type Multiply = dyn Fn(&[[u64; 32]], &mut [[u64; 32]]) + Send + Sync;
-pub(crate) type Sample = dyn Fn(&isa::image::Descriptor, &[u64], &mut dyn FnMut(u64) -> u128) -> [u64; 4] + Send + Sync;
+pub(crate) type Sample = dyn Fn(&isa::image::Descriptor, &[u64], isa::image::Read) -> [u64; 4] + Send + Sync;
 
 /// Targets are labels while a function is being built, and then indexes of operations.
 #[derive(Clone)]

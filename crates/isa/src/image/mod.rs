@@ -4,6 +4,7 @@ mod sampler;
 mod surface;
 mod texture;
 
+pub use sampler::Read;
 pub use surface::{Located, Surface, surface};
 pub use texture::{TextureFunction, texture};
 
