@@ -10,8 +10,8 @@ use crate::screen::Screen;
 use crate::shadow::{Context, Shadow, Touch};
 use crate::{Needs, Options, Scrutiny};
 use emulator::{
-    Access, AccessKind, BlockId, Conflict, Gate, Geometry, Launch, Missing, Observer, Order, Pattern, Region, SiteId,
-    Strength, Sync,
+    Access, AccessKind, BlockId, Conflict, Gate, Geometry, Launch, Missing, Object, Observer, Order, Pattern, Region,
+    SiteId, Strength, Sync,
 };
 use rustc_hash::FxHashMap;
 
@@ -262,6 +262,14 @@ impl Observer for Detector<'_> {
             conflicts.clear();
             self.want(Scrutiny::Precise);
         }
+    }
+
+    fn waives_reads(&mut self, object: &Object, site: SiteId) -> bool {
+        self.screen.waives_reads(object, site)
+    }
+
+    fn waives_repeats(&mut self, steps: &[(&Object, i64)], blocks: u64) -> bool {
+        self.screen.repeat(steps, self.block.clocks.block.index, blocks)
     }
 
     fn sync(&mut self, sync: &Sync) {

@@ -30,6 +30,8 @@ pub struct Options {
     pub sync: bool,
     pub seed: u64,
     pub footprint: bool,
+    /// No loop runs as native code.
+    pub interpret: bool,
 }
 
 pub struct Checked {
@@ -104,9 +106,15 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
     let mut needs = Needs::recall(&launch.kernel).and(least);
     loop {
         let scrutiny = needs.scrutiny;
-        let Options { uninit, race, sync, seed, footprint } = options;
-        let run =
-            RunOptions { uninit, sync, seed, journal: race || uninit, serial: race && scrutiny == Scrutiny::Precise };
+        let Options { uninit, race, sync, seed, footprint, interpret } = options;
+        let run = RunOptions {
+            uninit,
+            sync,
+            seed,
+            interpret,
+            journal: race || uninit,
+            serial: race && scrutiny == Scrutiny::Precise,
+        };
         if !race && !footprint {
             return Checked {
                 outcome: emulator::run(launch, memory, run, control, &|work| work(None)).0,

@@ -97,6 +97,11 @@ impl Usage {
     fn new(tracked: u8) -> Self {
         Self { tracked, seen: 0, strong: 0, sites: [SiteId(u32::MAX); 3], recent: (u64::MAX, 0) }
     }
+
+    #[inline]
+    fn note(&mut self, class: usize, site: SiteId) {
+        (self.seen, self.sites[class]) = (self.seen | 1 << class, self.sites[class].min(site));
+    }
 }
 
 impl Screen {
@@ -137,7 +142,7 @@ impl Screen {
     pub fn mark(&mut self, object: &Object, access: &Access, block: u64) -> bool {
         let class = class_of(access.kind, &access.order, self.for_footprint);
         let usage = self.objects.entry(object.id()).or_insert(Usage::new(self.tracked_by_default));
-        (usage.seen, usage.sites[class]) = (usage.seen | 1 << class, usage.sites[class].min(access.site));
+        usage.note(class, access.site);
         usage.strong |= u8::from(matches!(access.order.strength, Strength::Volatile | Strength::Atomic)) << class;
         if usage.tracked >> class & 1 == 0 {
             return false;
@@ -168,6 +173,29 @@ impl Screen {
         });
         usage.recent = recent;
         self.overlap |= overlap != 0;
+        true
+    }
+
+    /// Returns whether reads of the object are untracked, and if so takes them as seen.
+    pub fn waives_reads(&mut self, object: &Object, site: SiteId) -> bool {
+        let usage = self.objects.entry(object.id()).or_insert(Usage::new(self.tracked_by_default));
+        (usage.tracked >> READ & 1 == 0).then(|| usage.note(READ, site)).is_some()
+    }
+
+    /// Marks the `blocks` blocks after `block` as doing what it did, a step further each. Returns false if it cannot.
+    pub fn repeat(&mut self, steps: &[(&Object, i64)], block: u64, blocks: u64) -> bool {
+        let can_repeat = |(object, step): &(&Object, i64)| {
+            self.territories.get(&object.id()).is_none_or(|territory| territory.can_repeat(block, *step))
+        };
+        if !matches!(self.record, Record::Territories(_)) || !steps.iter().all(can_repeat) {
+            return false;
+        }
+        for (object, step) in steps {
+            if let Some(territory) = self.territories.get_mut(&object.id()) {
+                territory.repeat(block, *step, blocks);
+                self.contested |= territory.contested;
+            }
+        }
         true
     }
 

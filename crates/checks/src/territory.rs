@@ -75,7 +75,7 @@ impl Territory {
     /// `shape` is the block's width and its number of rows.
     #[inline]
     pub fn claim(&mut self, pattern: &Pattern, shape: [u64; 2], block: u64) {
-        if self.latest.is_none() {
+        if self.latest.is_none() && self.run.is_none() {
             self.pitch = pitch_of(pattern, shape);
         }
         let area = self.rectangle_around(pattern, shape);
@@ -113,6 +113,26 @@ impl Territory {
             }
             None => Rectangle { rows: Side(0, 0), columns: Side(first, last) },
         }
+    }
+
+    fn area_of(&self, block: u64) -> Option<Rectangle> {
+        self.latest.filter(|(latest, _)| *latest == block).map(|(_, area)| area)
+    }
+
+    /// Whether copies of the block's area, a step apart, would stay clear of each other.
+    pub fn can_repeat(&self, block: u64, step: i64) -> bool {
+        let is_clear = |Rectangle { columns, .. }| self.pitch.is_none() && columns.1 - columns.0 < step.unsigned_abs();
+        self.area_of(block).is_none_or(is_clear)
+    }
+
+    /// Claims such copies for the `blocks` blocks that follow.
+    pub fn repeat(&mut self, block: u64, step: i64, blocks: u64) {
+        let Some(area) = self.area_of(block) else { return };
+        let moved = |by: i64| Side(area.columns.0.wrapping_add_signed(by), area.columns.1.wrapping_add_signed(by));
+        self.end_block();
+        self.latest = Some((block + 1, Rectangle { columns: moved(step).hull(moved(step * blocks as i64)), ..area }));
+        self.end_block();
+        self.run = self.run.map(|(_, run)| (block + blocks, run));
     }
 
     fn end_block(&mut self) {

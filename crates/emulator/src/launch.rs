@@ -57,7 +57,8 @@ pub struct RunOptions {
     /// Keeps what the launch overwrites, for `DeviceMemory::undo_launch` and an exact replay.
     pub journal: bool,
     pub serial: bool,
-
+    /// No loop runs as native code.
+    pub interpret: bool,
     pub seed: u64,
 }
 
@@ -75,6 +76,8 @@ pub struct Outcome {
     pub refused_malloc: Option<RefusedMalloc>,
     /// The objects stored to, each with one site that did so.
     pub written: Vec<(Arc<Object>, SiteId)>,
+    /// How often a block ran a loop as native code.
+    pub native_loops: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -186,6 +189,7 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
         printed.extend(harvest.printed);
         stops.extend(harvest.stop);
         outcome.children.extend(harvest.children.into_iter().chain(harvest.tail_children));
+        outcome.native_loops += harvest.native_loops;
         outcome.conditions.extend(harvest.conditions);
         let refused =
             harvest.refused_malloc.map(|refused| RefusedMalloc { total_asked: harvest.heap_asked, ..refused });

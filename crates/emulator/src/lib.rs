@@ -12,6 +12,7 @@ mod lanes;
 mod launch;
 mod lower;
 mod memory;
+mod native;
 mod observer;
 mod trace;
 

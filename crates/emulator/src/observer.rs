@@ -77,5 +77,11 @@ pub trait Observer {
     /// The block has ended. Returns false to abandon the launch.
     fn leave(&mut self) -> bool;
     fn access(&mut self, access: &Access, conflicts: &mut Vec<Conflict>);
+    /// Notes that the site may read anywhere in the object, with plain loads. Returns whether that is all it needs to
+    /// know of them.
+    fn waives_reads(&mut self, object: &Object, site: SiteId) -> bool;
+    /// Says that the next `blocks` blocks will repeat the accesses of the one that has just left, which was congruent.
+    /// Each moves them in each object by that object's step. Returns whether those blocks can then run unseen.
+    fn waives_repeats(&mut self, steps: &[(&Object, i64)], blocks: u64) -> bool;
     fn sync(&mut self, sync: &Sync);
 }

@@ -100,7 +100,14 @@ impl Runtime {
         let footprint = on(Check::Race) && (context.overlaps || self.allocations.host_visible > 0 || cheap);
         // Even a launch that is not checked must mark what it writes.
         let uninit = settings.checks.contains(Check::Uninit);
-        checks::Options { uninit, race: on(Check::Race), sync: on(Check::Sync), seed: settings.seed, footprint }
+        checks::Options {
+            uninit,
+            race: on(Check::Race),
+            sync: on(Check::Sync),
+            seed: settings.seed,
+            footprint,
+            interpret: false,
+        }
     }
 
     /// Gives the launches that it made in turn.

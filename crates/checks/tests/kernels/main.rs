@@ -2,6 +2,7 @@
 
 mod happens_before;
 mod idioms;
+mod native;
 mod plans;
 mod scheduling;
 mod support;

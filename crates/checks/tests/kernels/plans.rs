@@ -76,3 +76,59 @@ fn sums_from_all_cores_arrive_and_a_thread_sees_its_own() {
     assert_eq!([bench.word(1), bench.word(2)], [BLOCKS * 63 * 32, (BLOCKS * 64).wrapping_neg()]);
     assert!((0..BLOCKS).all(|block| bench.word(u64::from(block) * 64) == block));
 }
+
+/// Enough for each core to run long stretches.
+const MANY: u32 = 5000;
+
+#[test]
+fn stretches_compute_what_single_blocks_do() {
+    let threads = MANY * 64;
+    // Backwards through memory, with a last block that is not whole.
+    let body = format!(
+        "setp.ge.u32 %p1, %g, {}; @%p1 exit; sub.u32 %r1, {}, %b; mad.lo.u32 %r1, %r1, 64, %t; mad.wide.s32 %d1, %r1, 4, %data;
+        ld.global.u32 %r2, [%d1]; mad.lo.u32 %r2, %g, 3, %r2; st.global.u32 [%d1], %r2;",
+        threads - 9,
+        MANY - 1
+    );
+    let bench = bench(&body, MANY, 64).clean().clean();
+    for thread in 0..threads {
+        let word = (MANY - 1 - thread / 64) * 64 + thread % 64;
+        assert_eq!(bench.word(word.into()), if thread < threads - 9 { thread * 6 } else { 0 }, "thread {thread}");
+    }
+}
+
+#[test]
+fn faults_deep_in_a_stretch_are_found() {
+    let first_fault = |body: &str| {
+        let faults = bench(body, MANY, 64).run(ALL).outcome.faults;
+        let [fault] = &faults[..] else { panic!("{body}: {faults:?}") };
+        (fault.thread.block, fault.kind.clone())
+    };
+    let past_the_end = first_fault("st.global.u32 [%mine+256004], %g;");
+    assert!(matches!(past_the_end, (3999, FaultKind::Memory(_))), "{past_the_end:?}");
+    let wrapped = first_fault(
+        "add.u32 %r1, %g, 2147300000; mad.wide.s32 %d1, %r1, 4, %data; st.global.u32 [%d1+-8589200000], %g;",
+    );
+    assert!(matches!(wrapped, (2869, FaultKind::Memory(_))), "{wrapped:?}");
+    // The blocks from 3000 on go back over what the first ones wrote.
+    let again = first_fault(
+        "setp.ge.u32 %p1, %b, 3000; selp.u64 %d1, -512000, 0, %p1; add.u64 %d1, %d1, %mine; st.global.u32 [%d1], %g;",
+    );
+    assert!(matches!(again, (3000, FaultKind::Race(_))), "{again:?}");
+    // Only from there on do neighbours overlap, by one word.
+    let narrower = first_fault(
+        "max.u32 %r1, %b, 3000; sub.u32 %r1, %r1, 3000; mad.wide.s32 %d1, %r1, -4, %mine; st.global.u32 [%d1], %g;",
+    );
+    assert!(matches!(narrower, (3001, FaultKind::Race(_))), "{narrower:?}");
+}
+
+#[test]
+fn a_stretch_ends_where_written_memory_does() {
+    let body =
+        "mad.wide.u32 %d1, %g, 4, %fresh; ld.global.u32 %r1, [%d1]; add.u32 %r1, %r1, 1; st.global.u32 [%mine], %r1;";
+    let mut bench = bench(body, MANY, 64);
+    bench.fresh.fill(0, 256 * 3210 + 4, 0);
+    let faults = bench.run(ALL).outcome.faults;
+    let found: Vec<_> = faults.iter().map(|fault| (fault.thread.block, fault.thread.thread, &fault.kind)).collect();
+    assert!(matches!(found[..], [(3210, 1, FaultKind::Uninitialized(_))]), "{found:?}");
+}

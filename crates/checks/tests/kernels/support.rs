@@ -2,7 +2,7 @@ use cuwhy_checks::{Checked, Options};
 use emulator::{Control, DeviceMemory, FaultKind, Launch, Missing, Module, Object};
 use std::sync::Arc;
 
-pub const ALL: Options = Options { uninit: true, race: true, sync: true, seed: 0, footprint: false };
+pub const ALL: Options = Options { uninit: true, race: true, sync: true, seed: 0, footprint: false, interpret: false };
 
 pub struct Bench {
     pub memory: DeviceMemory,

@@ -3,6 +3,7 @@
 use super::{Module, Op};
 use crate::address::SharedWindows;
 use crate::lanes::{Class, Reg};
+use crate::native::Candidate;
 use crate::{AccessKind, DeviceMemory, Order};
 use analysis::BitSet;
 use rustc_hash::FxHashMap;
@@ -48,6 +49,8 @@ pub(crate) struct Function {
     pub live: Vec<BitSet>,
     /// The lasting registers that can affect a branch, an address or a call.
     pub steering: BitSet,
+    /// `None` for those that turned out not to be private.
+    pub loops: Vec<Option<Candidate>>,
     pub params: Vec<Reg>,
     pub declared_bytes: u64,
     /// `declared_bytes`, rounded up to keep frames aligned.

@@ -59,6 +59,8 @@ pub(crate) enum Code {
     },
     /// Whether the cluster barrier at which the thread arrived has opened.
     ClusterOpen,
+    /// Starts a round of this entry of `Function::loops`. It does nothing that a thread can see.
+    Loop(u32),
     Jump(u32),
     Branch {
         if_true: u32,
@@ -115,6 +117,8 @@ impl Code {
 pub(crate) struct Memory {
     /// The address is a 32-bit one in shared memory, not a generic one.
     pub shared: bool,
+    /// The instruction names the local space.
+    pub local: bool,
     pub displacement: i64,
     pub element: Element,
     /// Of the whole vector.

@@ -53,13 +53,11 @@ impl<'a> Machine<'a> {
                 (AtomicKind::IntegerAdd, _) => {
                     registers.update(result, operands, storage, pattern, |old, value, _| old.wrapping_add(value))
                 }
-                (AtomicKind::CompareAndSwap, _) => registers.update(
-                    result,
-                    operands,
-                    storage,
-                    pattern,
-                    |old, expected, new| if old == expected { new } else { old },
-                ),
+                (AtomicKind::CompareAndSwap, _) => {
+                    registers.update(result, operands, storage, pattern, |old, expected, new| {
+                        std::hint::select_unpredictable(old == expected, new, old)
+                    })
+                }
                 (AtomicKind::Other, _) => registers.update(result, operands, storage, pattern, |old, a, b| {
                     (atomic.update)(old.into(), a.into(), b.into()) as u32
                 }),

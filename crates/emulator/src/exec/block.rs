@@ -93,6 +93,10 @@ pub(super) struct Block<'a> {
     pub tainted: bool,
     /// Each operation needs a look before it runs.
     pub watched: bool,
+    /// Native code has failed on one of its loops, and is not tried again.
+    pub interprets: bool,
+    /// Where the last jump back went, and how many in a row have.
+    pub streak: (usize, u32),
     pub provenance: Provenance<'a>,
 }
 
@@ -124,6 +128,8 @@ impl<'a> Block<'a> {
             printed: Vec::new(),
             tainted: false,
             watched: false,
+            interprets: false,
+            streak: (0, 0),
             provenance: Provenance::default(),
         }
     }
@@ -141,6 +147,7 @@ impl<'a> Block<'a> {
         self.dropped.clear();
         self.last_error.clear();
         self.watchdog.restart();
+        (self.interprets, self.streak) = (false, (0, 0));
         if std::mem::take(&mut self.tainted) {
             self.frame.taints.clear();
             self.provenance = Provenance::default();

@@ -3,6 +3,7 @@
 use super::Machine;
 use super::places::{Held, Home, Place};
 use super::plan::{Compute, DataStep, Fixed, IndexStep, Piece, Plan, Transfer};
+use super::stretch::{Stretch, in_block};
 use crate::code::Code;
 use crate::lanes::{Affine, Located, Registers};
 use crate::memory::Storage;
@@ -126,7 +127,7 @@ impl<'a: 'p, 'p> Machine<'a> {
                 target =
                     Some((place, Some(located.pattern(self.geometry)).filter(|pattern| pattern.lanes() == lanes)?));
             }
-            targets.push(target.map(|(place, pattern)| (place, self.storage_of(&place), pattern)));
+            targets.push(target.map(|(place, pattern)| (place, self.storage_of(&place), pattern.measured())));
         }
         Some(Follower { plan, registers, targets, model: Vec::new() })
     }
@@ -134,9 +135,33 @@ impl<'a: 'p, 'p> Machine<'a> {
     /// Runs the block if it fits the plan. If not, nothing has happened.
     #[inline(never)]
     pub(super) fn follow(&mut self, follower: &mut Follower<'a, 'p>) -> bool {
-        if self.fit(follower).is_none() {
-            return false;
+        self.fit(follower).map(|()| self.run_data(follower)).is_some()
+    }
+
+    /// A stretch that starts at the current block.
+    pub(super) fn stretch(&self, follower: &Follower<'a, 'p>, limit: u64) -> Option<Stretch<'a, 'p>> {
+        self.find_stretch(follower.plan, &follower.registers, limit)
+    }
+
+    /// Runs a stretch's block. They must come in order. Returns whether it was congruent.
+    pub(super) fn follow_in(&mut self, follower: &mut Follower<'a, 'p>, stretch: &Stretch<'a, 'p>, block: u64) -> bool {
+        stretch.values.iter().for_each(|&(reg, value)| follower.registers.reset(reg, in_block(value, block)));
+        for walk in &stretch.walks {
+            match &mut follower.targets[walk.transfer] {
+                Some((_, storage, pattern)) if block > 0 => {
+                    let last = pattern.span();
+                    pattern.move_by(walk.step);
+                    prefetch_next(storage, last, pattern.span());
+                }
+                target => *target = Some((walk.place, Held::Borrowed(&walk.object.storage), walk.pattern.clone())),
+            }
         }
+        self.run_data(follower)
+    }
+
+    /// Returns whether the block was congruent.
+    #[inline(never)]
+    fn run_data(&mut self, follower: &mut Follower<'a, 'p>) -> bool {
         if let Some(observer) = &mut self.observer {
             observer.enter(self.block.id);
             (self.congruent, self.judged_by_value) = (follower.is_congruent(), false);
@@ -175,14 +200,11 @@ impl<'a: 'p, 'p> Machine<'a> {
             }
         }
         std::mem::swap(&mut self.block.frame.registers, &mut follower.registers);
-        if !std::mem::take(&mut self.congruent)
-            && follower.model.is_empty()
-            && !self.judged_by_value
-            && self.block.faults.is_empty()
-        {
+        let congruent = std::mem::take(&mut self.congruent);
+        if !congruent && follower.model.is_empty() && !self.judged_by_value && self.block.faults.is_empty() {
             follower.adopt_model();
         }
-        true
+        congruent
     }
 
     #[inline(never)]
@@ -230,6 +252,16 @@ impl<'a: 'p, 'p> Machine<'a> {
     #[inline(always)]
     fn transfer(&mut self, transfer: &Transfer, (place, _, pattern): &(Place<'a>, Held, Pattern)) {
         let (Transfer { op, memory, keep, .. }, registers) = (transfer, &mut self.block.frame.registers);
+        if let (Code::Load(_), Home::Object(object), None) = (&op.code, place.home, &self.observer) {
+            // The index part has seen that the bytes are written.
+            self.tallies.hand_in(object);
+            for (&reg, index) in op.outputs.iter().zip(0..) {
+                let (element, keep) = (memory.element, *keep);
+                let piece = Piece { transfer: 0, reg, element, delta: index * element.bytes(), keep };
+                load(registers, &piece, &object.storage, pattern);
+            }
+            return;
+        }
         if *keep {
             op.outputs.iter().for_each(|&reg| _ = registers.open(reg, true));
         }

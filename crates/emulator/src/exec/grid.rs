@@ -2,8 +2,10 @@
 //! number that an H100 can hold.
 
 use super::block::{Block, Cluster};
+use super::follow::Follower;
 use super::plan::Plan;
 use super::schedule::{Progress, State};
+use super::stretch::Stretch;
 use super::{Context, Harvest, Machine, Tracer};
 use crate::collect::Key;
 use crate::memory::Journal;
@@ -43,6 +45,25 @@ struct Queue<'a> {
     threads: LaneSet,
 }
 
+/// Makes each attempt at a shortcut wait longer than the last.
+#[derive(Default)]
+struct Backoff {
+    blocks: u64,
+    due: u64,
+}
+
+impl Backoff {
+    /// Call it once for each block.
+    fn is_due(&mut self) -> bool {
+        self.blocks += 1;
+        let is_due = self.blocks > self.due;
+        if is_due {
+            self.due = self.due * 8 + 1;
+        }
+        is_due
+    }
+}
+
 impl<'a> Machine<'a> {
     pub fn run_grid(
         context: &Context,
@@ -65,6 +86,7 @@ impl<'a> Machine<'a> {
             judged_by_value: false,
             harvest: Harvest::default(),
             tallies: Default::default(),
+            native: Default::default(),
             changes: 0,
             halted: false,
             polled_host: false,
@@ -103,15 +125,12 @@ impl<'a> Machine<'a> {
                 queue.claimed = turn..turn + 1;
             }
         }
-        // Each plan that does not come about or does not last makes the next attempt wait longer.
-        let (mut wait, mut patience) = (0, 1u64);
+        let mut plans = Backoff::default();
         while let Some(turn) = self.claim(&mut queue) {
             self.admit(turn, &mut queue);
-            if wait == 0 && self.may_plan(turns - turn) {
+            if self.may_plan(turns - turn) && plans.is_due() {
                 self.start_recording();
-                (wait, patience) = (patience, patience.saturating_mul(8));
             }
-            wait = wait.saturating_sub(1);
             if let Some(plan) = self.complete(&mut queue) {
                 self.follow_while_it_fits(&plan, &mut queue);
             }
@@ -142,13 +161,19 @@ impl<'a> Machine<'a> {
         const MISSES_IN_A_ROW: u32 = 8;
         let (mut scratch, mut misses) = (Vec::new(), 0);
         let Some(mut follower) = self.follower(plan, &mut scratch) else { return };
+        let mut stretches = Backoff::default();
         while misses < MISSES_IN_A_ROW
             && let Some(turn) = self.claim(queue)
         {
-            let index = self.cluster_at(turn, queue.turns);
-            (self.block.id, self.block.turn) = (BlockId { index, cluster: index, rank: 0 }, turn);
-            self.block.coordinates = position(index, self.context.launch.grid);
-            if !self.context.control.interrupt.load(Relaxed) && self.follow(&mut follower) {
+            self.assume(turn, queue);
+            let may_follow = !self.context.control.interrupt.load(Relaxed);
+            if may_follow
+                && stretches.is_due()
+                && let Some(stretch) = self.stretch(&follower, queue.claimed.end - turn)
+            {
+                self.run_stretch(&mut follower, &stretch, queue);
+                (misses, stretches) = (0, Backoff::default());
+            } else if may_follow && self.follow(&mut follower) {
                 self.retire();
                 misses = 0;
             } else {
@@ -157,6 +182,35 @@ impl<'a> Machine<'a> {
                 misses += 1;
             }
         }
+    }
+
+    /// Gives the current block the identity of the one that has the turn.
+    #[inline]
+    fn assume(&mut self, turn: u64, queue: &Queue) {
+        let index = self.cluster_at(turn, queue.turns);
+        (self.block.id, self.block.turn) = (BlockId { index, cluster: index, rank: 0 }, turn);
+        self.block.coordinates = position(index, self.context.launch.grid);
+    }
+
+    /// The current block is its first, and this core has claimed the others.
+    fn run_stretch<'p>(&mut self, follower: &mut Follower<'a, 'p>, stretch: &Stretch<'a, 'p>, queue: &mut Queue<'a>)
+    where
+        'a: 'p,
+    {
+        let (mut steps, mut waived) = (stretch.steps(), None);
+        for block in 0..stretch.blocks {
+            if block > 0 {
+                let Some(turn) = self.claim(queue) else { break };
+                self.assume(turn, queue);
+            }
+            let congruent = self.follow_in(follower, stretch, block);
+            self.retire();
+            let left = stretch.blocks - block - 1;
+            if let Some(steps) = steps.take_if(|_| congruent && left > 0) {
+                waived = self.observer.take_if(|observer| observer.waives_repeats(&steps, left));
+            }
+        }
+        self.observer = self.observer.take().or(waived);
     }
 
     fn claim(&mut self, queue: &mut Queue) -> Option<u64> {

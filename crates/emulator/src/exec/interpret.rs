@@ -46,8 +46,12 @@ impl<'a> Machine<'a> {
                     continue;
                 }
             };
-            if target <= pc && self.is_spinning() {
-                return self.block.park_active(target, State::Asleep);
+            if target <= pc {
+                let (last, rounds) = self.block.streak;
+                self.block.streak = (target, if last == target { rounds.saturating_add(1) } else { 1 });
+                if self.is_spinning() {
+                    return self.block.park_active(target, State::Asleep);
+                }
             }
             pc = target;
         }
@@ -91,6 +95,7 @@ impl<'a> Machine<'a> {
             }
             &Code::Special(special) => self.special(op, special),
             &Code::Barrier(barrier) => return self.barrier(op, barrier),
+            &Code::Loop(number) => return !self.run_natively(number),
             Code::Exit => {
                 self.end_threads(&self.block.active.clone());
                 return false;
@@ -149,6 +154,9 @@ impl<'a> Machine<'a> {
     /// Returns whether to go on.
     #[inline(never)]
     fn watch(&mut self, op: &'a Op) -> bool {
+        if let Code::Loop(_) = op.code {
+            return true;
+        }
         if self.block.tainted {
             self.propagate_taint(op);
         }

@@ -15,10 +15,12 @@ mod grid;
 mod images;
 mod interpret;
 mod intrinsics;
+mod loops;
 mod places;
 mod plan;
 mod printf;
 mod schedule;
+mod stretch;
 mod taint;
 mod tallies;
 mod tracer;
@@ -86,6 +88,7 @@ pub(crate) struct Harvest {
     pub conditions: Vec<(u64, u32)>,
     pub refused_malloc: Option<RefusedMalloc>,
     pub heap_asked: u64,
+    pub native_loops: u64,
     pub written: FxHashMap<u64, SiteId>,
 }
 
@@ -104,6 +107,7 @@ pub(crate) struct Machine<'a> {
     judged_by_value: bool,
     harvest: Harvest,
     tallies: tallies::Tallies<'a>,
+    native: loops::NativeLoops<'a>,
     /// Counts writes that may have changed what other threads can see.
     changes: u64,
     /// The launch cannot go on.

@@ -66,6 +66,17 @@ impl Watchdog {
             *self = Self::default();
         }
     }
+
+    /// Until the running group must sleep.
+    pub fn rounds_left(&self) -> u64 {
+        (1 << u16::BITS) - u64::from(self.rounds)
+    }
+
+    /// Takes note of rounds that were not interpreted.
+    pub fn count_rounds(&mut self, rounds: u64) {
+        self.doubts |= rounds == self.rounds_left();
+        self.rounds = self.rounds.wrapping_add(rounds as u16);
+    }
 }
 
 impl Block<'_> {

@@ -36,6 +36,15 @@ impl Geometry {
         self.x.len() / 32
     }
 
+    /// Whether no half-warp lies in two rows, which lets any affine address be a strided pattern.
+    pub(crate) fn has_even_rows(&self) -> bool {
+        self.width() % 16 == 0 || self.width() as usize == self.threads
+    }
+
+    pub(crate) fn has_avx2(&self) -> bool {
+        self.backend.pick(&[false, true, true])
+    }
+
     #[inline]
     pub fn width(&self) -> i64 {
         self.shape[0].into()

@@ -166,12 +166,14 @@ impl LaneSet {
         lost == 0
     }
 
-    /// As `iter`, but compiles to two plain loops.
+    /// As `iter`, but compiles to two plain loops. The end of the inner one is hard to predict, so it takes two warps.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(usize)) {
-        for warp in self.warps() {
-            for lane in bits(self.word(warp)) {
-                visit(warp * 32 + lane);
+        for warp in bits((self.warps | self.warps >> 1) & 0x5555_5555) {
+            let mut pair = u64::from(self.word(warp)) | u64::from(self.word(warp + 1)) << 32;
+            while pair != 0 {
+                visit(warp * 32 + pair.trailing_zeros() as usize);
+                pair &= pair - 1;
             }
         }
     }

@@ -10,7 +10,7 @@ mod pattern;
 mod registers;
 mod sweep;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod transfer;
 
 pub(crate) use affine::{Affine, Compare, Rule};

@@ -30,6 +30,8 @@ pub struct Pattern<'a> {
     pub(super) size: u32,
     pub(super) span: Range<u64>,
     pub(super) ascends: bool,
+    /// The first lane and the end, if all lanes between are known to lie side by side in memory.
+    pub(super) run: Option<(u16, u16)>,
 }
 
 impl<'a> Pattern<'a> {
@@ -56,13 +58,31 @@ impl<'a> Pattern<'a> {
         let regular = (dy == dx * geometry.width() || geometry.width() % 16 == 0) && dx.unsigned_abs() < LONGEST_STEP;
         (regular && span.end <= limit).then(|| {
             let start = Affine::through(bounds.corner, dx, dy, extent).base as i64;
-            Self { lanes, geometry, layout: Layout::Strided { start, dx, dy }, size, span, ascends: false }
+            Self { lanes, geometry, layout: Layout::Strided { start, dx, dy }, size, span, ascends: false, run: None }
         })
     }
 
     /// For observers that have copied a pattern's parts, to look at it later. No transfer accepts the result.
     pub fn recalled(lanes: &'a LaneSet, geometry: &'a Geometry, layout: Layout<'a>, size: u32) -> Self {
-        Self { lanes, geometry, layout, size, span: 0..u64::MAX, ascends: false }
+        Self { lanes, geometry, layout, size, span: 0..u64::MAX, ascends: false, run: None }
+    }
+
+    /// Learns whether it is one run of bytes, which pays if it is used many times.
+    pub(crate) fn measured(self) -> Self {
+        let (size, width) = (i64::from(self.size), self.geometry.width());
+        let is_dense = matches!(self.layout, Layout::Strided { dx, dy, .. } if (dx, dy) == (size, size * width));
+        let (first, last) = (self.lanes.first() as u16, self.lanes.last() as u16);
+        Self { run: (is_dense && self.lanes.is_run() || first == last).then_some((first, last + 1)), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn move_by(&mut self, bytes: i64) {
+        let moved = |offset: u64| offset.checked_add_signed(bytes).expect("a pattern that stays in its object");
+        self.span = moved(self.span.start)..moved(self.span.end);
+        match &mut self.layout {
+            Layout::Strided { start, .. } => *start += bytes,
+            Layout::Scattered { origin, .. } => *origin = moved(*origin),
+        }
     }
 
     #[inline]
@@ -91,6 +111,25 @@ impl<'a> Pattern<'a> {
         match self.layout {
             Layout::Strided { start, dx, dy } => Affine { base: start as u64, dx, dy }.at(self.geometry.position(lane)),
             Layout::Scattered { origin, offsets } => origin + u64::from(offsets[lane]),
+        }
+    }
+
+    /// Calls `visit` with each lane and its offset.
+    #[inline(always)]
+    pub fn for_each_offset(&self, mut visit: impl FnMut(usize, u64)) {
+        match self.layout {
+            Layout::Scattered { origin, offsets } => self.lanes.for_each(
+                #[inline(always)]
+                |lane| visit(lane, origin + u64::from(offsets[lane])),
+            ),
+            Layout::Strided { start, dx: 0, dy: 0 } => self.lanes.for_each(
+                #[inline(always)]
+                |lane| visit(lane, start as u64),
+            ),
+            Layout::Strided { .. } => self.lanes.for_each(
+                #[inline(always)]
+                |lane| visit(lane, self.offset(lane)),
+            ),
         }
     }
 
@@ -229,7 +268,7 @@ impl<'a> Pattern<'a> {
         if let Layout::Strided { start, dx: 0, dy: 0 } = self.layout {
             let start = place(start as u64 + delta);
             let layout = Layout::Strided { start: start as i64, dx: step, dy: step * self.geometry.width() };
-            return Self { layout, size, span: start..start + row - step as u64 + u64::from(size), ..*self };
+            return Self { layout, size, span: start..start + row - step as u64 + u64::from(size), run: None, ..*self };
         }
         self.lanes.for_each(|lane| {
             offsets.0[lane] = (place(self.offset(lane) + delta) + ((lane as u64) << granule)) as u32 & !(size - 1);
@@ -240,6 +279,7 @@ impl<'a> Pattern<'a> {
             size,
             span: 0..end,
             ascends: false,
+            run: None,
             ..*self
         }
     }

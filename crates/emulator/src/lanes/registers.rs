@@ -78,7 +78,7 @@ pub(crate) struct Registers {
     /// Each slot points to its own part of `_arena`, with room for all the warps of `geometry`.
     slots: Box<[Slot]>,
     /// Room for a wide register.
-    spare: *mut u8,
+    pub(super) spare: *mut u8,
     _arena: Vec<Line>,
     /// A bit per warp of the block.
     all_warps: u32,
@@ -109,6 +109,10 @@ impl Registers {
             backend: geometry.backend,
             geometry,
         }
+    }
+
+    pub fn geometry(&self) -> &Geometry {
+        &self.geometry
     }
 
     #[inline]

@@ -19,7 +19,7 @@ fn lanes(rng: &mut Rng, geometry: &Geometry) -> LaneSet {
     LaneSet::first_n(geometry.threads).filter(wanted)
 }
 
-fn number(rng: &mut Rng) -> u64 {
+pub(crate) fn number(rng: &mut Rng) -> u64 {
     let near =
         rng.choice([0, 0, 0, 32, 256, 1 << 31, 1 << 32, 1 << 63, 0x3f80_0000, 0x7f80_0000, 0x7ff << 52]).unwrap();
     if rng.u8(..5) == 0 { rng.u64(..) } else { u64::wrapping_add_signed(near, rng.i64(-9..9)) }

@@ -115,6 +115,7 @@ impl Located {
             size: self.size,
             span: self.span.clone(),
             ascends: self.ascends,
+            run: None,
         }
     }
 }
@@ -169,7 +170,7 @@ impl Registers {
     }
 
     #[inline(always)]
-    fn transfer(&mut self, table: &[[Transfer; 3]; 6], reg: Reg, element: Element, at: (&Storage, &Pattern, u32)) {
+    fn transfer(&mut self, loads: bool, reg: Reg, element: Element, at: (&Storage, &Pattern, u32)) {
         let (storage, pattern, delta) = at;
         assert!(self.class(reg) == element.class() && self.holds(pattern.lanes));
         assert!(pattern.span.end <= storage.len() && delta + element.bytes() <= pattern.size);
@@ -177,18 +178,29 @@ impl Registers {
         let data = storage.data().wrapping_add(delta as usize);
         // SAFETY: the register has the element's class and these lanes. A pattern's bytes lie within its span, and so
         // within the storage.
-        unsafe { self.geometry.backend.pick(&table[element as usize])(lanes, data, pattern) }
+        unsafe {
+            if let Some((first, end)) = pattern.run
+                && pattern.size == element.bytes()
+                && element.bytes() >= 4
+            {
+                let (size, first) = (pattern.size as usize, usize::from(first));
+                let (lanes, data) = (lanes.add(first * size), data.add(pattern.offset(first) as usize));
+                let (to, from) = if loads { (lanes, data) } else { (data, lanes) };
+                return to.copy_from_nonoverlapping(from, (usize::from(end) - first) * size);
+            }
+            self.geometry.backend.pick(&if loads { &LOADS } else { &STORES }[element as usize])(lanes, data, pattern)
+        }
     }
 
     /// Loads the element that is `delta` bytes into each lane's access. The register must be open.
     #[inline(always)]
     pub(crate) fn load(&mut self, reg: Reg, element: Element, storage: &Storage, pattern: &Pattern, delta: u32) {
-        self.transfer(&LOADS, reg, element, (storage, pattern, delta));
+        self.transfer(true, reg, element, (storage, pattern, delta));
     }
 
     #[inline(always)]
     pub(crate) fn store(&mut self, reg: Reg, element: Element, storage: &Storage, pattern: &Pattern, delta: u32) {
-        self.transfer(&STORES, reg, element, (storage, pattern, delta));
+        self.transfer(false, reg, element, (storage, pattern, delta));
     }
 
     /// Adds one number to each lane's word, as a histogram does.
@@ -230,29 +242,20 @@ impl Registers {
         assert!(pattern.span.end <= storage.len() && pattern.size == 4);
         let warps = pattern.lanes.warp_bits();
         let [a, b] = operands.map(|reg| self.lanes(reg, warps).cast::<u32>());
-        let mut discarded = [0; 16];
-        let (result, step) = result.map_or((discarded.as_mut_ptr(), 0), |reg| (self.lanes(reg, warps).cast(), 1));
-        let mut changed = 0;
-        for_each_spot::<u32>(
-            storage.data(),
-            pattern,
+        let result = result.map_or(self.spare, |reg| self.lanes(reg, warps)).cast::<u32>();
+        let (data, mut changed) = (storage.data(), 0);
+        pattern.for_each_offset(
             #[inline(always)]
-            |first, mask, spot| {
-                let (mut rest, mut differences) = (u32::from(mask), 0);
-                while rest != 0 {
-                    let lane = rest.trailing_zeros() as usize % 16;
-                    rest &= rest - 1;
-                    // SAFETY: the registers are narrow and have these lanes, and the pattern lies within the storage.
-                    unsafe {
-                        let at = spot.lane::<u32>(lane);
-                        let old = at.read_unaligned();
-                        let new = change(old, *a.add(first + lane), *b.add(first + lane));
-                        at.write_unaligned(new);
-                        differences |= old ^ new;
-                        *result.add(first * step + lane) = old;
-                    }
+            |lane, offset| {
+                // SAFETY: the registers are narrow and have these lanes, and the pattern lies within the storage.
+                unsafe {
+                    let at = data.add(offset as usize).cast::<u32>();
+                    let old = at.read_unaligned();
+                    let new = change(old, *a.add(lane), *b.add(lane));
+                    at.write_unaligned(new);
+                    changed |= old ^ new;
+                    *result.add(lane) = old;
                 }
-                changed |= differences;
             },
         );
         changed != 0

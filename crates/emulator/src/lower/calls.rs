@@ -77,8 +77,12 @@ impl Builder<'_, '_> {
             let slots = self.param_slots(declaration);
             self.draft.params.extend(&slots);
             if let Some(&offset) = self.frame.get(&declaration) {
-                let to =
-                    Address { base: self.frame_address(offset, param.bytes(), None)?, displacement: 0, shared: false };
+                let to = Address {
+                    base: self.frame_address(offset, param.bytes(), None)?,
+                    displacement: 0,
+                    shared: false,
+                    local: false,
+                };
                 let unit = 1 << (param.bytes() | param.alignment() | 4).trailing_zeros();
                 for at in (0..param.bytes() as u32).step_by(unit as usize) {
                     let element = Element::of(unit, false).unwrap_or(Element::U8);

@@ -4,6 +4,7 @@ use super::builder::Draft;
 use super::{Constant, traits};
 use crate::code::{Code, Function, Op, Program, Regs, ZERO};
 use crate::lanes::{Class, Reg};
+use crate::native::{self, Candidate};
 use analysis::{BitSet, Effects};
 use std::ops::Range;
 
@@ -15,6 +16,8 @@ pub(super) struct Arranged {
     segments: Vec<Range<usize>>,
     successors: Vec<Vec<usize>>,
     pub loops: Vec<Range<usize>>,
+    /// The entries of `loops` that start with a `Code::Loop`.
+    marked: Vec<usize>,
 }
 
 pub(super) fn finish(mut draft: Draft, program: &mut Program) -> Function {
@@ -62,7 +65,7 @@ pub(super) fn finish(mut draft: Draft, program: &mut Program) -> Function {
         free: Default::default(),
     };
     arranged.segments.iter().for_each(|segment| temporaries.rewrite(&mut arranged.ops[segment.clone()]));
-    Function {
+    let mut function = Function {
         source: draft.source,
         ops: arranged.ops,
         classes: temporaries.classes,
@@ -70,10 +73,14 @@ pub(super) fn finish(mut draft: Draft, program: &mut Program) -> Function {
         lasting: lasting as Reg,
         live,
         steering: steers,
+        loops: Vec::new(),
         params,
         declared_bytes: draft.frame_bytes,
         frame_bytes: draft.frame_bytes.next_multiple_of(16),
-    }
+    };
+    function.loops =
+        arranged.marked.iter().map(|&index| Candidate::of(&function, arranged.loops[index].clone())).collect();
+    function
 }
 
 /// Pure operations whose results nothing reads.
@@ -124,6 +131,7 @@ fn arrange(draft: &mut Draft) -> Arranged {
     };
     let successors: Vec<Vec<usize>> = bodies.iter_mut().map(&mut targets).collect();
     let layout = analysis::layout(&successors);
+    let marked = mark_private_loops(&mut bodies, &layout);
     let mut place = vec![0; bodies.len()];
     layout.order.iter().enumerate().for_each(|(position, &segment)| place[segment] = position);
     let (mut ops, mut segments) = (Vec::new(), Vec::new());
@@ -145,7 +153,24 @@ fn arrange(draft: &mut Draft) -> Arranged {
             .map(|&segment| successors[segment].iter().map(|&next| place[next]).collect())
             .collect(),
         segments,
+        marked,
     }
+}
+
+/// Puts a `Code::Loop` at the start of each loop that native code might run.
+fn mark_private_loops(bodies: &mut [Vec<Op>], layout: &analysis::Layout) -> Vec<usize> {
+    let mut marked = Vec::new();
+    for (index, range) in layout.loops.iter().enumerate() {
+        let segments = &layout.order[range.clone()];
+        let mut ops = segments.iter().flat_map(|&segment| &bodies[segment]).enumerate();
+        if ops.all(|(count, op)| count < native::MAX_OPS && native::is_private(&op.code)) {
+            let (code, header) = (Code::Loop(marked.len() as u32), &mut bodies[segments[0]]);
+            let (outputs, inputs, site) = (Regs::new(), Regs::new(), header[0].site);
+            header.insert(0, Op { code, regs: [ZERO; 4], outputs, inputs, site, segment: 0 });
+            marked.push(index);
+        }
+    }
+    marked
 }
 
 fn effects(arranged: &Arranged, registers: usize) -> Vec<Effects> {

@@ -19,7 +19,8 @@ impl Builder<'_, '_> {
 
     /// Each block's first thread counts it in, and waits until the count is a multiple of the blocks.
     pub fn synchronize_grid(&mut self, status: Reg, handle: Reg) -> Lowered {
-        let counter = Address { base: self.convert(handle, Class::Wide, false)?, displacement: 0, shared: false };
+        let counter =
+            Address { base: self.convert(handle, Class::Wide, false)?, displacement: 0, shared: false, local: false };
         let (one, thread) = (self.constant(1, Class::Narrow), self.fold_axes(&ops::OR_32, Special::Thread));
         self.synchronize_block();
         let is_first = self.apply(&ops::EQ_32, &[thread, ZERO]);

@@ -14,12 +14,14 @@ pub(super) struct Address {
     pub base: Reg,
     pub displacement: i64,
     pub shared: bool,
+    pub local: bool,
 }
 
 impl Address {
     pub fn access(self, element: Element, count: usize, order: Order) -> Memory {
         let size = element.bytes() * count as u32;
-        Memory { shared: self.shared, displacement: self.displacement, element, size, order, roots: 0, sparse: false }
+        let Self { shared, local, displacement, .. } = self;
+        Memory { shared, local, displacement, element, size, order, roots: 0, sparse: false }
     }
 
     pub fn plus(self, bytes: i64) -> Self {
@@ -78,7 +80,13 @@ impl Builder<'_, '_> {
             base: self.convert(base, if shared { Class::Narrow } else { class }, false)?,
             displacement,
             shared,
+            local: false,
         })
+    }
+
+    fn address_in(&mut self, instruction: &Instruction, operand: usize) -> Lowered<Address> {
+        let address = self.address(instruction.operands.get(operand), names_shared(instruction))?;
+        Ok(Address { local: instruction.has("local") && !address.shared, ..address })
     }
 
     /// Notes what an access to a generic address may need of local memory.
@@ -114,7 +122,7 @@ impl Builder<'_, '_> {
             });
         }
         self.widen_granule(instruction, element);
-        let from = self.address(operands.get(1), names_shared(instruction))?;
+        let from = self.address_in(instruction, 1)?;
         let values = self.read(from, element, destinations.len(), order_of(instruction));
         self.assign_all(operands.first(), &values, ty.starts_with('s'))
     }
@@ -132,7 +140,7 @@ impl Builder<'_, '_> {
             return values.into_iter().zip(0..).try_for_each(write);
         }
         self.widen_granule(instruction, element);
-        let to = self.address(operands.first(), names_shared(instruction))?;
+        let to = self.address_in(instruction, 0)?;
         self.write(to, element, &values, order_of(instruction));
         Ok(())
     }

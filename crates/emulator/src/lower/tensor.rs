@@ -134,7 +134,7 @@ impl Builder<'_, '_> {
         };
         let (base, present) = (self.temporary(Class::Wide), self.temporary(Class::Predicate));
         self.emit(Code::Surface(Arc::new(surface)), &[base, present], inputs);
-        let at = Address { base, displacement: 0, shared: false };
+        let at = Address { base, displacement: 0, shared: false, local: false };
         let zero = self.constant(0, element.class());
         let values: Vec<Reg> = if stores {
             self.sources(operands.get(1), if element == Element::B64 { "b64" } else { "b32" })?

@@ -64,12 +64,16 @@ impl Journal {
         } else if matches!(pattern.layout(), Layout::Strided { dx: 0..=256, .. }) {
             pattern.for_each_half_span(|span| self.save_range(object, span));
         } else {
-            // Registered host memory may start anywhere, so even an aligned access can lie across two chunks.
-            let (stamps, last_byte) = (stamps(object), u64::from(pattern.size() - 1));
-            pattern.lanes().for_each(|lane| {
-                self.save_once(object, stamps, pattern.offset(lane) >> CHUNK_BITS);
-                self.save_once(object, stamps, (pattern.offset(lane) + last_byte) >> CHUNK_BITS);
-            });
+            let (stamps, stamp, size) = (stamps(object), self.stamp, u64::from(pattern.size()));
+            pattern.for_each_offset(
+                #[inline(always)]
+                |_, offset| {
+                    // Registered host memory may start anywhere, so even an aligned access can lie across two chunks.
+                    if stamps[(offset >> CHUNK_BITS) as usize].load(Acquire) != stamp || offset % CHUNK + size > CHUNK {
+                        self.save_range(object, offset..offset + size);
+                    }
+                },
+            );
         }
     }
 

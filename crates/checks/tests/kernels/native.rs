@@ -1,0 +1,157 @@
+//! Loops that run as native code must give what the interpreter gives, faults included.
+
+use crate::support::{ALL, Bench, bench};
+use cuwhy_checks::Options;
+use emulator::{FaultKind, Outcome};
+
+const BLOCKS: u32 = 6;
+const THREADS: u32 = 24;
+
+/// `%data` is read, and each thread's `%r0` goes to `%fresh`. `%r9` is a trip count that differs between threads.
+fn prepared(body: &str) -> Bench {
+    let text = format!(
+        ".local .align 16 .b8 row[96]; .reg .b64 %row; mov.u64 %row, row;
+        mul.lo.u32 %r9, %g, 7; rem.u32 %r9, %r9, 19; add.u32 %r9, %r9, 1; mov.u32 %r0, %g; mov.u32 %r1, 0;
+        {body}
+        mad.wide.u32 %d9, %g, 4, %fresh; st.global.u32 [%d9], %r0;"
+    );
+    let bench = bench(&text, BLOCKS, THREADS);
+    bench.data.write(0, &(0..bench.data.size()).map(|index| (index * 89 % 251) as u8).collect::<Vec<_>>());
+    bench
+}
+
+/// The outcome with native code, after seeing that the interpreter's results and faults are the same.
+#[track_caller]
+fn both_ways(body: &str) -> Outcome {
+    let run = |options| {
+        let (mut bench, mut results) = (prepared(body), vec![0; (BLOCKS * THREADS * 4) as usize]);
+        let outcome = bench.run(options).outcome;
+        bench.fresh.read(0, &mut results);
+        ((results, format!("{:?}", outcome.faults)), outcome)
+    };
+    let [_, outcome] = [Options::default(), ALL].map(|options| {
+        let ((native, outcome), (interpreted, reference)) = (run(options), run(Options { interpret: true, ..options }));
+        assert_eq!((native, reference.native_loops), (interpreted, 0));
+        outcome
+    });
+    outcome
+}
+
+/// Repeats the body `%r9` times, with `%r1` counting.
+fn repeated(label: &str, body: &str) -> String {
+    format!("mov.u32 %r1, 0; {label}: {body} add.u32 %r1, %r1, 1; setp.lt.u32 %p9, %r1, %r9; @%p9 bra {label};")
+}
+
+/// How many loops the blocks run natively on this processor, if each of them runs so many.
+fn native_runs(per_block: u32) -> u64 {
+    u64::from(per_block * BLOCKS) * u64::from(emulator::vector_backend() != "portable")
+}
+
+#[track_caller]
+fn runs_natively(body: &str) {
+    let outcome = both_ways(body);
+    assert!(outcome.faults.is_empty(), "{:?}", outcome.faults);
+    assert!(outcome.native_loops >= native_runs(1), "{}", outcome.native_loops);
+}
+
+const GATHER: &str = "mad.lo.u32 %r2, %r0, 31, %r1; and.b32 %r2, %r2, 1023; mad.wide.u32 %d1, %r2, 16, %data;";
+
+#[test]
+fn loads_of_every_width() {
+    let loads = [
+        "ld.global.u8 %r3, [%d1+3];",
+        "ld.global.s8 %r3, [%d1+1];",
+        "ld.global.u16 %r3, [%d1+2];",
+        "ld.s16 %r3, [%d1+6];",
+        "ld.global.nc.u32 %r3, [%d1+4];",
+        "ld.global.u64 %d2, [%d1+8]; shr.u64 %d2, %d2, 20; cvt.u32.u64 %r3, %d2;",
+        "ld.global.v4.u32 {%r3, %r4, %r5, %r6}, [%d1]; mad.lo.u32 %r3, %r4, %r6, %r3; sub.u32 %r3, %r3, %r5;",
+        "ld.global.v2.u64 {%d1, %d2}, [%d1]; sub.u64 %d2, %d2, %d1; cvt.u32.u64 %r3, %d2;",
+    ];
+    loads.iter().for_each(|load| runs_natively(&repeated("L", &format!("{GATHER} {load} add.u32 %r0, %r0, %r3;"))));
+}
+
+#[test]
+fn local_arrays_of_every_width() {
+    for (ty, bytes) in [("u8", 1), ("s16", 2), ("u32", 4)] {
+        for wide_granules in ["", "st.local.u64 [%row+88], %data;"] {
+            let at = format!("mad.wide.u32 %d1, %r1, {bytes}, %row;");
+            let fill = repeated("A", &format!("{at} mad.lo.u32 %r2, %r1, -977, %g; st.local.{ty} [%d1], %r2;"));
+            let sum = repeated("B", &format!("{at} ld.local.{ty} %r2, [%d1]; mad.lo.u32 %r0, %r0, 3, %r2;"));
+            runs_natively(&format!("{wide_granules} {fill} {sum} ld.local.{ty} %r2, [%row]; add.u32 %r0, %r0, %r2;"));
+        }
+    }
+    let vectors = "and.b32 %r2, %r0, 3; mad.wide.u32 %d1, %r2, 16, %row; st.local.v4.u32 [%d1], {%r0, %r1, %g, %t};
+        ld.local.v2.u32 {%r3, %r4}, [%d1+8]; ld.local.v2.u16 {%r5, %r6}, [%d1+4];
+        mad.lo.u32 %r0, %r3, %r5, %r0; add.u32 %r0, %r0, %r4; add.u32 %r0, %r0, %r6;";
+    runs_natively(&repeated("L", vectors));
+}
+
+#[test]
+fn nested_loops_with_early_exits_and_predicates() {
+    let inner = format!(
+        "mov.u32 %r7, 0; INNER: {GATHER} ld.global.u8 %r3, [%d1]; setp.eq.u32 %p2, %r3, 7; @%p2 bra FOUND;
+        setp.gt.u32 %p3, %r3, 99; xor.pred %p1, %p1, %p3; @%p1 add.u32 %r0, %r0, %r3; popc.b32 %r3, %r3; add.u32 %r0, %r0, %r3;
+        add.u32 %r7, %r7, 1; setp.lt.u32 %p4, %r7, %r1; @%p4 bra INNER;"
+    );
+    let outer = repeated("OUTER", &inner);
+    runs_natively(&format!(
+        "setp.lt.u32 %p1, %t, 9; setp.eq.u32 %p5, %t, 5; @%p5 bra END; {outer} @%p1 neg.s32 %r0, %r0; bra END;
+        FOUND: mad.lo.u32 %r0, %r7, 1000, %r1; END:"
+    ));
+}
+
+#[test]
+fn a_long_loop_sleeps_and_goes_on() {
+    let outcome = both_ways(&format!(
+        "setp.ne.u32 %p1, %t, 3; @%p1 bra END; mov.u32 %r9, 70000; {} END:",
+        repeated("L", "mad.lo.u32 %r0, %r0, 5, %r1;")
+    ));
+    assert_eq!((outcome.faults.len(), outcome.native_loops), (0, native_runs(2)));
+}
+
+#[test]
+fn one_bad_round_of_one_thread_is_found() {
+    let in_odd_round = |normal: &str, odd: &str, access: &str| {
+        let body = format!(
+            "{GATHER} setp.eq.u32 %p1, %g, 97; setp.eq.u32 %p2, %r1, 9; and.pred %p1, %p1, %p2; {odd} selp.u64 %d2, %d2, {normal}, %p1;
+            ld.local.u32 %r4, [%row]; add.u32 %r4, %r4, 1; st.local.u32 [%row], %r4; {access} mad.lo.u32 %r0, %r3, %r4, %r0;"
+        );
+        let outcome = both_ways(&format!("st.local.u32 [%row], %t; {}", repeated("L", &body)));
+        let [fault] = &outcome.faults[..] else { panic!("{odd}: {:?}", outcome.faults) };
+        assert_eq!((fault.thread.block, outcome.native_loops), (4, native_runs(1) * 5 / 6), "{odd}");
+        fault.kind.clone()
+    };
+    let (global, local) = ("ld.global.u32 %r3, [%d2];", "ld.local.u32 %r3, [%d2];");
+    for odd in ["add.u64 %d2, %data, 32768;", "sub.u64 %d2, %data, 4;", "add.u64 %d2, %data, 2;", "mov.u64 %d2, 0;"] {
+        assert!(matches!(in_odd_round("%d1", odd, global), FaultKind::Memory(_)), "{odd}");
+    }
+    for access in [local, "st.local.u32 [%d2], %r4; mov.u32 %r3, 1;"] {
+        for odd in ["add.u64 %d2, %row, 96;", "sub.u64 %d2, %row, 4;", "add.u64 %d2, %row, 1;"] {
+            assert!(matches!(in_odd_round("%row", odd, access), FaultKind::Memory(_)), "{odd}");
+        }
+    }
+    assert!(matches!(in_odd_round("%d1", "add.u64 %d2, %fresh, 8000;", global), FaultKind::Uninitialized(_)));
+    assert!(matches!(in_odd_round("%row", "add.u64 %d2, %row, 4;", local), FaultKind::Uninitialized(_)));
+}
+
+#[test]
+fn reads_in_a_loop_race_with_writes_after_it() {
+    let sum = repeated("L", "mad.wide.u32 %d1, %r1, 4, %data; ld.global.u32 %r3, [%d1]; add.u32 %r0, %r0, %r3;");
+    // Through memory, the pointer's origin is hidden, so that the object seems to be only read.
+    for pointer in ["mov.u64 %d3, %data;", "st.local.u64 [%row], %data; ld.local.u64 %d3, [%row];"] {
+        let body = format!("{sum} {pointer} setp.eq.u32 %p1, %g, 70; @%p1 st.global.u32 [%d3+72], %g;");
+        let faults = prepared(&body).faults();
+        assert!(matches!(faults[..], [FaultKind::Race(_)]), "{faults:?}");
+    }
+}
+
+#[test]
+fn a_private_loop_that_never_ends_is_a_deadlock() {
+    for body in ["ld.global.u32 %r3, [%mine];", "st.local.u32 [%row], %g; ld.local.u32 %r3, [%row];"] {
+        let endless =
+            format!("setp.ne.u32 %p1, %g, 3; @%p1 bra END; L: {body} setp.ne.u32 %p1, %r3, 1; @%p1 bra L; END:");
+        let faults = prepared(&endless).faults();
+        assert!(matches!(faults[..], [FaultKind::Deadlock(_)]), "{faults:?}");
+    }
+}
