@@ -7,7 +7,8 @@ use emulator::{FaultKind, Outcome};
 const BLOCKS: u32 = 6;
 const THREADS: u32 = 24;
 
-/// `%data` is read, and each thread's `%r0` goes to `%fresh`. `%r9` is a trip count that differs between threads.
+/// `%data` is read, and has an unwritten end. Each thread's `%r0` goes to `%fresh`. `%r9` is a trip count that
+/// differs between threads.
 fn prepared(body: &str) -> Bench {
     let text = format!(
         ".local .align 16 .b8 row[96]; .reg .b64 %row; mov.u64 %row, row;
@@ -15,8 +16,10 @@ fn prepared(body: &str) -> Bench {
         {body}
         mad.wide.u32 %d9, %g, 4, %fresh; st.global.u32 [%d9], %r0;"
     );
-    let bench = bench(&text, BLOCKS, THREADS);
-    bench.data.write(0, &(0..bench.data.size()).map(|index| (index * 89 % 251) as u8).collect::<Vec<_>>());
+    let mut bench = bench(&text, BLOCKS, THREADS);
+    bench.data = bench.memory.allocate(32768).unwrap();
+    bench.launch.arguments[..8].copy_from_slice(&bench.data.base().to_le_bytes());
+    bench.data.write(0, &(0..20000).map(|index| (index * 89 % 251) as u8).collect::<Vec<_>>());
     bench
 }
 
@@ -131,7 +134,7 @@ fn one_bad_round_of_one_thread_is_found() {
             assert!(matches!(in_odd_round("%row", odd, access), FaultKind::Memory(_)), "{odd}");
         }
     }
-    assert!(matches!(in_odd_round("%d1", "add.u64 %d2, %fresh, 8000;", global), FaultKind::Uninitialized(_)));
+    assert!(matches!(in_odd_round("%d1", "add.u64 %d2, %data, 20000;", global), FaultKind::Uninitialized(_)));
     assert!(matches!(in_odd_round("%row", "add.u64 %d2, %row, 4;", local), FaultKind::Uninitialized(_)));
 }
 
