@@ -256,7 +256,9 @@ impl Observer for Detector<'_> {
         } else if access.order.strength == Strength::Async {
             flights.start(region, access.pattern, access.site);
         }
-        conflicts.extend(races.into_iter().map(|(conflict, earlier)| self.blame_fence(conflict, &earlier)));
+        for (conflict, earlier) in races {
+            conflicts.push(self.blame_fence(conflict, &earlier));
+        }
         if !conflicts.is_empty() && !precise {
             // Only a precise run knows of order that passes through other blocks, and of which fence is missing.
             conflicts.clear();

@@ -30,8 +30,8 @@ pub struct Pattern<'a> {
     pub(super) size: u32,
     pub(super) span: Range<u64>,
     pub(super) ascends: bool,
-    /// The first lane and the end, if all lanes between are known to lie side by side in memory.
-    pub(super) run: Option<(u16, u16)>,
+    /// The first lane, if the lanes from there on are known to fill `span` side by side.
+    pub(super) run: Option<u16>,
 }
 
 impl<'a> Pattern<'a> {
@@ -71,8 +71,11 @@ impl<'a> Pattern<'a> {
     pub(crate) fn measured(self) -> Self {
         let (size, width) = (i64::from(self.size), self.geometry.width());
         let is_dense = matches!(self.layout, Layout::Strided { dx, dy, .. } if (dx, dy) == (size, size * width));
-        let (first, last) = (self.lanes.first() as u16, self.lanes.last() as u16);
-        Self { run: (is_dense && self.lanes.is_run() || first == last).then_some((first, last + 1)), ..self }
+        let (first, last) = (self.lanes.first(), self.lanes.last());
+        if !(is_dense && self.lanes.is_run() || first == last) {
+            return self;
+        }
+        Self { run: Some(first as u16), span: self.offset(first)..self.offset(last) + size as u64, ..self }
     }
 
     #[inline]

@@ -95,7 +95,8 @@ fn transfers_and_bitmaps_touch_exactly_the_lanes_bytes() {
         assert_eq!(*located.lanes(), lanes.filter(|lane| offset(lane) <= BYTES - u64::from(size)));
         let strided = Pattern::strided(address, size, BYTES, &lanes, &geometry.extent(&lanes), &geometry);
         assert!(strided.is_none() || *located.lanes() == lanes);
-        for pattern in strided.into_iter().chain([located.pattern(&geometry)]) {
+        let measured = strided.clone().map(Pattern::measured);
+        for pattern in strided.into_iter().chain(measured).chain([located.pattern(&geometry)]) {
             let (storage, expected) = (Storage::new(BYTES).unwrap(), Storage::new(BYTES).unwrap());
             scramble(&mut registers, 0, rng);
             registers.store(0, element, &storage, &pattern, 0);

@@ -179,14 +179,14 @@ impl Registers {
         // SAFETY: the register has the element's class and these lanes. A pattern's bytes lie within its span, and so
         // within the storage.
         unsafe {
-            if let Some((first, end)) = pattern.run
+            if let Some(first) = pattern.run
                 && pattern.size == element.bytes()
                 && element.bytes() >= 4
             {
-                let (size, first) = (pattern.size as usize, usize::from(first));
-                let (lanes, data) = (lanes.add(first * size), data.add(pattern.offset(first) as usize));
+                let Range { start, end } = pattern.span;
+                let (lanes, data) = (lanes.add(usize::from(first) * pattern.size as usize), data.add(start as usize));
                 let (to, from) = if loads { (lanes, data) } else { (data, lanes) };
-                return to.copy_from_nonoverlapping(from, (usize::from(end) - first) * size);
+                return to.copy_from_nonoverlapping(from, (end - start) as usize);
             }
             self.geometry.backend.pick(&if loads { &LOADS } else { &STORES }[element as usize])(lanes, data, pattern)
         }
