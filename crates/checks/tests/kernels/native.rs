@@ -158,3 +158,11 @@ fn a_private_loop_that_never_ends_is_a_deadlock() {
         assert!(matches!(faults[..], [FaultKind::Deadlock(_)]), "{faults:?}");
     }
 }
+
+#[test]
+fn lookups_through_indexes_up_to_the_last_written_one() {
+    let lookup = "sub.u32 %r2, 4999, %r1; mad.wide.u32 %d1, %r2, 4, %data; ld.global.u32 %r3, [%d1];
+        mul.wide.s32 %d2, %r3, 0; add.u64 %d2, %data, %d2; ld.global.u32 %r4, [%d2+8]; mad.lo.u32 %r0, %r4, %r3, %r0;";
+    runs_natively(&repeated("L", lookup));
+    runs_natively(&repeated("L", &lookup.replace("4999", "700")));
+}

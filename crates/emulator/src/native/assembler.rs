@@ -108,6 +108,7 @@ pub(super) enum Label {
     /// Replaces the NaN that an operation gave.
     Nan(usize),
     AfterNan(usize),
+    AfterPrefetch(usize),
     Return,
 }
 

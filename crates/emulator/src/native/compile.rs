@@ -155,6 +155,7 @@ impl Compiler<'_> {
                 &Code::Lane(lane) => self.compute(pc, lane, op.regs),
                 Code::Load(memory) | Code::Store(memory) => {
                     self.access(accesses, op, memory);
+                    self.prefetch(accesses, &ops[pc..candidate.ops.end]);
                     accesses += 1;
                 }
                 &Code::Jump(target) => self.code.jump(edge(pc, target)),

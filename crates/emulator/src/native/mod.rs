@@ -10,6 +10,7 @@ mod candidate;
 mod compile;
 mod costs;
 mod homes;
+mod prefetch;
 mod runner;
 #[cfg(test)]
 mod tests;
