@@ -48,14 +48,20 @@ pub fn truncated(value: f64, least: f64, most: f64) -> u32 {
     ((if value < most { value } else { most }).trunc() + LOW_BITS_HOLD_UNITS).to_bits() as u32
 }
 
+/// What `sum` lacks of the exact `a + b`.
+#[inline(always)]
+pub fn rounding_error(a: f64, b: f64, sum: f64) -> f64 {
+    let b_part = sum - a;
+    (a - (sum - b_part)) + (b - b_part)
+}
+
 /// `a * b + c`, rounded down. Every `expf` has one.
 #[inline(always)]
 pub fn fused_down(a: f32, b: f32, c: f32) -> f32 {
     let (product, c) = (f64::from(a) * f64::from(b), f64::from(c));
     // Negated twice, since an exact zero rounds down to -0.
     let sum = -std::hint::select_unpredictable(product == -c, -product - c, -(product + c));
-    let c_part = sum - product;
-    let error = (product - (sum - c_part)) + (c - c_part);
+    let error = rounding_error(product, c, sum);
     let nearest = sum as f32;
     let is_above = (f64::from(nearest) > sum) | (f64::from(nearest) == sum) & (error < 0.0);
     let below =
@@ -120,37 +126,6 @@ pub fn sine(angle: f32) -> f32 {
 #[inline(always)]
 pub fn cosine(angle: f32) -> f32 {
     sine_of(0.25 - turns(angle).abs())
-}
-
-#[inline(always)]
-pub fn from_half(bits: u32) -> f32 {
-    let magnitude = bits & 0x7fff;
-    let rebias = if magnitude >= 0x7c00 { 224 << 23 } else { 112 << 23 };
-    let subnormal = (magnitude as i32 as f32 / 16_777_216.0).to_bits();
-    canonical(f32::from_bits(
-        (bits & 0x8000) << 16 | if magnitude < 0x400 { subnormal } else { (magnitude << 13) + rebias },
-    ))
-}
-
-/// Drops the low bits of a magnitude, rounding to the nearest or the even result.
-#[inline(always)]
-fn shortened(bits: u32, by: u32) -> u32 {
-    bits.wrapping_add((1 << (by - 1)) - 1 + (bits >> by & 1)) >> by
-}
-
-#[inline(always)]
-pub fn to_half(value: f32) -> u32 {
-    let magnitude = value.abs().to_bits();
-    // The last bit of a number just above 0.5 is worth that of a subnormal half.
-    let subnormal = (value.abs() + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
-    let normal = shortened(magnitude.wrapping_sub(112 << 23), 13).min(0x7c00);
-    let bits = value.to_bits() >> 16 & 0x8000 | if magnitude < 113 << 23 { subnormal } else { normal };
-    if value.is_nan() { 0x7fff } else { bits }
-}
-
-#[inline(always)]
-pub fn to_brain_float(value: f32) -> u32 {
-    if value.is_nan() { 0x7fff } else { shortened(value.to_bits(), 16) }
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod affine;
 mod backend;
 mod geometry;
+mod halves;
 mod mask;
 mod math;
 pub(crate) mod ops;

@@ -1,6 +1,7 @@
 //! The operations common enough to run as vectors. Each is a twin of a form in `isa`, and is tested against it.
 
 use super::Compare::{AtMost, Equal, Less, Unequal};
+use super::halves::*;
 use super::math::*;
 use super::sweep::lane_ops;
 use super::{LaneOp, Rule};
@@ -101,6 +102,20 @@ lane_ops! {
     EQ_F64, Rule::None, |a: f64, b: f64| -> bool { a == b }
     LT_F64, Rule::None, |a: f64, b: f64| -> bool { a < b }
     LE_F64, Rule::None, |a: f64, b: f64| -> bool { a <= b }
+
+    ADD_F16, Rule::None, |a: u32, b: u32| -> u32 { on_halves([a, b, 0], |a, b, _| a + b) }
+    SUB_F16, Rule::None, |a: u32, b: u32| -> u32 { on_halves([a, b, 0], |a, b, _| a - b) }
+    MUL_F16, Rule::None, |a: u32, b: u32| -> u32 { on_halves([a, b, 0], |a, b, _| a * b) }
+    FMA_F16, Rule::None, |a: u32, b: u32, c: u32| -> u32 { on_halves([a, b, c], fused_to_odd) }
+    FMS_F16, Rule::None, |a: u32, b: u32, c: u32| -> u32 { on_halves([a, b, c ^ 0x8000_8000], fused_to_odd) }
+    FNMA_F16, Rule::None, |a: u32, b: u32, c: u32| -> u32 { on_halves([a ^ 0x8000_8000, b, c], fused_to_odd) }
+
+    ADD_BF16, Rule::None, |a: u32, b: u32| -> u32 { on_brain_floats([a, b, 0], |a, b, _| a + b) }
+    SUB_BF16, Rule::None, |a: u32, b: u32| -> u32 { on_brain_floats([a, b, 0], |a, b, _| a - b) }
+    MUL_BF16, Rule::None, |a: u32, b: u32| -> u32 { on_brain_floats([a, b, 0], |a, b, _| a * b) }
+    FMA_BF16, Rule::None, |a: u32, b: u32, c: u32| -> u32 { on_brain_floats([a, b, c], fused_to_odd) }
+    FMS_BF16, Rule::None, |a: u32, b: u32, c: u32| -> u32 { on_brain_floats([a, b, c ^ 0x8000_8000], fused_to_odd) }
+    FNMA_BF16, Rule::None, |a: u32, b: u32, c: u32| -> u32 { on_brain_floats([a ^ 0x8000_8000, b, c], fused_to_odd) }
 
     EQ_16, Rule::None, |a: u32, b: u32| -> bool { (a ^ b) << 16 == 0 }
     NE_16, Rule::None, |a: u32, b: u32| -> bool { (a ^ b) << 16 != 0 }

@@ -12,14 +12,14 @@ use ptx::{Instruction, Operand, type_bits};
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
-struct Integer<'a> {
-    ty: &'a str,
-    bits: u32,
-    signed: bool,
+pub(super) struct Integer<'a> {
+    pub ty: &'a str,
+    pub bits: u32,
+    pub signed: bool,
 }
 
 impl<'a> Integer<'a> {
-    fn named(ty: &'a str) -> Option<Self> {
+    pub fn named(ty: &'a str) -> Option<Self> {
         let bits = ty.strip_prefix(['u', 's', 'b'])?.parse().ok().filter(|bits| [8, 16, 32, 64].contains(bits))?;
         Some(Self { ty, bits, signed: ty.starts_with('s') })
     }
@@ -54,6 +54,7 @@ impl Builder<'_, '_> {
                 None => self.integer(form, integer, operands)?,
             },
             (_, "f32" | "f64") => self.float(form, ty, operands)?,
+            (_, "f16" | "f16x2" | "bf16" | "bf16x2") => self.half(form, ty, operands)?,
             (_, "pred") => match form {
                 ["and"] => Some(self.uniformly(&AND_PRED, operands, ty)?),
                 ["or"] => Some(self.uniformly(&OR_PRED, operands, ty)?),
@@ -78,7 +79,7 @@ impl Builder<'_, '_> {
     }
 
     /// Applies an operation to all the operands, which have one type.
-    fn uniformly(&mut self, op: &'static LaneOp, operands: &[Operand], ty: &str) -> Lowered<Reg> {
+    pub(super) fn uniformly(&mut self, op: &'static LaneOp, operands: &[Operand], ty: &str) -> Lowered<Reg> {
         let inputs = (0..op.sources.iter().flatten().count())
             .map(|index| self.nth(operands, index, ty))
             .collect::<Lowered<Vec<_>>>()?;
@@ -95,7 +96,7 @@ impl Builder<'_, '_> {
         }
     }
 
-    fn extended(&mut self, operands: &[Operand], index: usize, integer: Integer) -> Lowered<Reg> {
+    pub(super) fn extended(&mut self, operands: &[Operand], index: usize, integer: Integer) -> Lowered<Reg> {
         let reg = self.nth(operands, index, integer.ty)?;
         Ok(self.extend(reg, integer.bits, integer.signed))
     }
@@ -217,42 +218,15 @@ impl Builder<'_, '_> {
         }))
     }
 
-    fn conversion(&mut self, form: &[&str], operands: &[Operand]) -> Lowered<Option<Reg>> {
-        let op = match *form {
-            ["rn", "f32", "s32"] => &F32_FROM_S32,
-            ["rn", "f32", "u32"] => &F32_FROM_U32,
-            ["rn", "f64", "s32"] => &F64_FROM_S32,
-            ["f64", "f32"] => &F64_FROM_F32,
-            ["rn", "f32", "f64"] => &F32_FROM_F64,
-            ["rn", "f64", "u32"] => &F64_FROM_U32,
-            ["rzi", "s32", "f32"] => &S32_FROM_F32,
-            ["rzi", "u32", "f32"] => &U32_FROM_F32,
-            ["rzi", "s32", "f64"] => &S32_FROM_F64,
-            ["f32", "f16"] => &F32_FROM_F16,
-            ["rn", "f16", "f32"] => &F16_FROM_F32,
-            ["rn", "bf16", "f32"] => &BF16_FROM_F32,
-            ["sat", "f32", "f32"] => &SATURATE_F32,
-            ["rni", "f32", "f32"] => &ROUND_F32,
-            ["rzi", "f32", "f32"] => &TRUNC_F32,
-            ["rmi", "f32", "f32"] => &FLOOR_F32,
-            ["rpi", "f32", "f32"] => &CEIL_F32,
-            [rounding @ ("rni" | "rmi" | "rpi"), "s32", "f32"] => {
-                let whole = self.conversion(&[rounding, "f32", "f32"], operands)?;
-                return Ok(whole.map(|whole| self.apply(&S32_FROM_F32, &[whole])));
-            }
-            [to, from] => {
-                let (Some(to), Some(from)) = (Integer::named(to), Integer::named(from)) else { return Ok(None) };
-                let value = if from.bits < to.bits {
-                    self.extended(operands, 0, from)?
-                } else {
-                    self.nth(operands, 0, from.ty)?
-                };
-                let value = self.convert(value, Class::of_bits(to.bits), from.signed)?;
-                return Ok(Some(self.extend(value, to.bits, to.signed)));
-            }
+    fn half(&mut self, form: &[&str], ty: &str, operands: &[Operand]) -> Lowered<Option<Reg>> {
+        let ops = match form {
+            ["add"] | ["add", "rn"] => [&ADD_F16, &ADD_BF16],
+            ["sub"] | ["sub", "rn"] => [&SUB_F16, &SUB_BF16],
+            ["mul"] | ["mul", "rn"] => [&MUL_F16, &MUL_BF16],
+            ["fma", "rn"] => [&FMA_F16, &FMA_BF16],
             _ => return Ok(None),
         };
-        self.uniformly(op, operands, form[form.len() - 1]).map(Some)
+        self.uniformly(ops[usize::from(ty.starts_with('b'))], operands, "b32").map(Some)
     }
 
     fn move_(&mut self, destination: &Operand, source: &Operand, ty: &str) -> Lowered {

@@ -29,7 +29,9 @@ impl Contractible {
             "f32" => [&FMA_F32, &FMS_F32, &FNMA_F32].map(Code::Lane),
             "ftz.f32" => [&FMA_FTZ, &FMS_FTZ, &FNMA_FTZ].map(Code::Lane),
             "f64" => [&FMA_F64, &FMS_F64, &FNMA_F64].map(Code::Lane),
-            "f16" | "f16x2" | "ftz.f16" | "ftz.f16x2" | "bf16" | "bf16x2" => {
+            "f16" | "f16x2" => [&FMA_F16, &FMS_F16, &FNMA_F16].map(Code::Lane),
+            "bf16" | "bf16x2" => [&FMA_BF16, &FMS_BF16, &FNMA_BF16].map(Code::Lane),
+            "ftz.f16" | "ftz.f16x2" => {
                 [fused_halves(kind, None)?, fused_halves(kind, Some(2))?, fused_halves(kind, Some(0))?]
             }
             _ => return None,

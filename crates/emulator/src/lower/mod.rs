@@ -7,6 +7,7 @@ mod builder;
 mod calls;
 mod contract;
 mod control;
+mod conversion;
 mod finish;
 mod grid_sync;
 mod memory;
