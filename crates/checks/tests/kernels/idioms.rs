@@ -184,3 +184,25 @@ fn uncached_accesses_are_signals_in_cub_alone() {
     in_file("/usr/local/cuda/include/cub/agent/scan.cuh").clean();
     assert_eq!(in_file("scan.cu").race(), Missing::GridOrder);
 }
+
+#[test]
+fn atomics_on_one_word_act_in_the_order_of_their_lanes() {
+    let last_word = |body: &str| bench(body, 1, 70).clean().word(0);
+    let sum = (0..70u8).fold(0.0, |sum, thread| sum + f32::from(thread) * 1e-3);
+    let scaled = "cvt.rn.f32.u32 %r1, %t; mul.rn.f32 %r1, %r1, 0f3a83126f;";
+    assert_eq!(last_word(&format!("{scaled} red.global.add.f32 [%data], %r1;")), sum.to_bits());
+    assert_eq!(last_word("red.global.add.f32 [%data], %t;"), 0, "subnormals are flushed");
+    assert_eq!(last_word("red.global.add.u32 [%data], %t;"), 69 * 70 / 2);
+    assert_eq!(last_word("sub.s32 %r1, 5, %t; red.global.min.s32 [%data], %r1;"), -64i32 as u32);
+    assert_eq!(last_word("atom.global.exch.b32 %r1, [%data], %t;"), 69);
+}
+
+#[test]
+fn each_whole_warp_has_its_own_vote() {
+    let votes = "setp.lt.u32 %p1, %t, 35; vote.sync.ballot.b32 %r1, %p1, -1;
+        vote.sync.all.pred %p2, %p1, -1; vote.sync.any.pred %p1, %p1, -1;
+        selp.u32 %r2, 0x100, 0, %p2; selp.u32 %r3, 0x200, 0, %p1;
+        xor.b32 %r1, %r1, %r2; xor.b32 %r1, %r1, %r3; st.global.u32 [%mine], %r1;";
+    let bench = bench(votes, 1, 96).clean();
+    assert_eq!([0, 63, 64].map(|thread| bench.word(thread)), [!0x300, 0x207, 0]);
+}

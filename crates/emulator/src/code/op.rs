@@ -139,6 +139,7 @@ pub(crate) struct Atomic {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum AtomicKind {
     IntegerAdd,
+    SingleAdd,
     CompareAndSwap,
     Other,
 }

@@ -3,9 +3,10 @@
 use super::Machine;
 use super::places::{Home, Place};
 use crate::code::{Atomic, AtomicKind, Memory, Op};
-use crate::lanes::{Class, Element};
+use crate::lanes::{Class, Element, Registers};
 use crate::memory::Storage;
 use crate::{Pattern, bits};
+use std::cell::Cell;
 
 impl<'a> Machine<'a> {
     /// The result must be open.
@@ -36,34 +37,13 @@ impl<'a> Machine<'a> {
         let (bytes, lanes) = (memory.element.bytes(), pattern.lanes());
         let host_visible = object.is_some_and(|object| object.is_host_visible());
         let registers = &mut self.block.frame.registers;
-        if memory.element == Element::B32
-            && registers.class(op.regs[2]) == Class::Narrow
-            && !is_local
-            && !host_visible
-            && self.context.options.seed == 0
-        {
-            let operands = [op.regs[2], op.regs[3]];
-            let result = memory.order.observed.then_some(op.regs[0]);
-            let amount = registers.uniform(operands[0]).filter(|_| result.is_none());
-            let changed = match (atomic.kind, amount) {
-                (AtomicKind::IntegerAdd, Some(amount)) => {
-                    registers.count(storage, pattern, amount as u32);
-                    amount != 0
-                }
-                (AtomicKind::IntegerAdd, _) => {
-                    registers.update(result, operands, storage, pattern, |old, value, _| old.wrapping_add(value))
-                }
-                (AtomicKind::CompareAndSwap, _) => {
-                    registers.update(result, operands, storage, pattern, |old, expected, new| {
-                        std::hint::select_unpredictable(old == expected, new, old)
-                    })
-                }
-                (AtomicKind::Other, _) => registers.update(result, operands, storage, pattern, |old, a, b| {
-                    (atomic.update)(old.into(), a.into(), b.into()) as u32
-                }),
-            };
-            self.changes += u64::from(changed);
-            return;
+        let takes_words = memory.element == Element::B32 && registers.class(op.regs[2]) == Class::Narrow;
+        if takes_words && !is_local && self.context.options.seed == 0 {
+            let words = Words { registers, op, observed: memory.order.observed, storage, pattern, host_visible };
+            if let Some(changed) = words.update(atomic) {
+                self.changes += u64::from(changed);
+                return;
+            }
         }
         // Which warp's atomic comes first is the schedule's choice.
         let first = (self.context.options.seed % self.geometry.warps() as u64) as u32;
@@ -81,5 +61,73 @@ impl<'a> Machine<'a> {
                 registers.put(op.regs[0], lane, old);
             }
         }
+    }
+}
+
+/// An instruction that updates 32-bit words in the order of its lanes.
+struct Words<'a> {
+    registers: &'a mut Registers,
+    op: &'a Op,
+    observed: bool,
+    storage: &'a Storage,
+    pattern: &'a Pattern<'a>,
+    host_visible: bool,
+}
+
+impl Words<'_> {
+    /// Returns whether memory changed, or `None` if each lane needs a locked operation.
+    #[inline(always)]
+    fn update(self, atomic: Atomic) -> Option<bool> {
+        let general = |old: u32, a: u32, b: u32| (atomic.update)(old.into(), a.into(), b.into()) as u32;
+        let amount = self.registers.uniform(self.op.regs[2]).filter(|_| !self.observed && !self.host_visible);
+        match (atomic.kind, amount) {
+            (AtomicKind::IntegerAdd, Some(amount)) => {
+                self.registers.count(self.storage, self.pattern, amount as u32);
+                Some(amount != 0)
+            }
+            (AtomicKind::IntegerAdd, _) => self.fold_or_apply(|old, value, _| old.wrapping_add(value)),
+            (AtomicKind::SingleAdd, _) => self.fold_or_apply(|old, value, _| {
+                let terms = [old, value].map(f32::from_bits);
+                let sum = terms[0] + terms[1];
+                let is_plain = sum.is_normal() && !terms[0].is_subnormal() && !terms[1].is_subnormal();
+                if is_plain { sum.to_bits() } else { general(old, value, 0) }
+            }),
+            (AtomicKind::CompareAndSwap, _) => {
+                self.apply(|old, expected, new| std::hint::select_unpredictable(old == expected, new, old))
+            }
+            (AtomicKind::Other, _) => self.fold_or_apply(general),
+        }
+    }
+
+    #[inline(always)]
+    fn apply(self, change: impl Fn(u32, u32, u32) -> u32) -> Option<bool> {
+        let [result, _, a, b] = self.op.regs;
+        let result = self.observed.then_some(result);
+        (!self.host_visible).then(|| self.registers.update(result, [a, b], self.storage, self.pattern, change))
+    }
+
+    /// For an operation with one operand. A word that all lanes share, and none looks at, is read and written once.
+    #[inline(always)]
+    fn fold_or_apply(self, change: impl Fn(u32, u32, u32) -> u32) -> Option<bool> {
+        if self.observed || !self.pattern.is_broadcast() {
+            return self.apply(change);
+        }
+        let (lanes, offset, changed) = (self.pattern.lanes(), self.pattern.span().start, Cell::new(false));
+        let values = self.registers.narrow(self.op.regs[2], lanes.warp_bits());
+        let fold = |first: u64| {
+            let (mut word, mut differences) = (first as u32, 0);
+            lanes.for_each(|lane| {
+                word = change(word, values[lane], 0);
+                differences |= word ^ first as u32;
+            });
+            changed.set(differences != 0);
+            word.into()
+        };
+        if self.host_visible {
+            self.storage.update(offset, 4, fold);
+        } else {
+            self.storage.put(offset, 4, fold(self.storage.get(offset, 4)));
+        }
+        Some(changed.get())
     }
 }

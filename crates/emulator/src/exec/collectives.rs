@@ -50,6 +50,7 @@ impl<'a> Machine<'a> {
                 bits(warps).for_each(|warp| self.announce(&Sync::Warp { warp, lanes: u32::MAX }));
                 return true;
             }
+            Collective::Ballot | Collective::All | Collective::Any => return self.vote_in_whole_warps(op, kind),
             Collective::Shuffle(mode) if !self.block.tainted => mode,
             _ => return false,
         };
@@ -72,6 +73,26 @@ impl<'a> Machine<'a> {
             moved.iter_mut().zip(&sources).for_each(|(moved, source)| *moved = values[source % 32]);
             registers.put_narrow(op.regs[0], warp, moved);
             op.outputs.get(1).inspect(|&&reg| registers.put_flags(reg, warp, valid));
+        }
+        self.announce(&Sync::Exchange { warps });
+        true
+    }
+
+    fn vote_in_whole_warps(&mut self, op: &Op, kind: Collective) -> bool {
+        let (warps, registers) = (self.block.active.warp_bits(), &self.block.frame.registers);
+        let result = if kind == Collective::Ballot { Class::Narrow } else { Class::Predicate };
+        if [op.regs[0], op.regs[1]].map(|reg| registers.class(reg)) != [result, Class::Predicate] {
+            return false;
+        }
+        self.open_outputs(op);
+        let registers = &mut self.block.frame.registers;
+        for warp in bits(warps) {
+            let ballot = registers.flags(op.regs[1], warps)[warp];
+            let carried = if kind == Collective::All { ballot == u32::MAX } else { ballot != 0 };
+            match kind {
+                Collective::Ballot => registers.put_narrow(op.regs[0], warp, [ballot; 32]),
+                _ => registers.put_flags(op.regs[0], warp, if carried { u32::MAX } else { 0 }),
+            }
         }
         self.announce(&Sync::Exchange { warps });
         true

@@ -34,8 +34,12 @@ impl Machine<'_> {
 
     pub(super) fn set_each(&mut self, op: &Op, value: impl Fn(usize) -> u64) {
         self.open_outputs(op);
-        let block = &mut self.block;
-        block.active.iter().for_each(|lane| block.frame.registers.put(op.regs[0], lane, value(lane)));
+        let (registers, active) = (&mut self.block.frame.registers, &self.block.active);
+        for warp in active.warps() {
+            let mut values = [0; 32];
+            bits(active.word(warp)).for_each(|lane| values[lane] = value(warp * 32 + lane));
+            registers.put_warp(op.regs[0], warp, active.word(warp), &values);
+        }
     }
 
     /// The active threads by the value of a register.

@@ -3,10 +3,15 @@
 use super::backend::Backend;
 use super::{LaneSet, MAX_THREADS};
 
+/// Enough for a reciprocal to divide any row's number exactly.
+const FRACTION_BITS: u32 = 21;
+
 /// A block seen as rows: `x` is `threadIdx.x`, and `y` counts rows through all the planes.
 pub struct Geometry {
     pub(super) x: Box<[u32]>,
     pub(super) y: Box<[u32]>,
+    /// The reciprocal of the block's height, rounded up.
+    pub(super) per_height: u32,
     pub(super) backend: Backend,
     pub shape: [u32; 3],
     pub threads: usize,
@@ -28,7 +33,14 @@ impl Geometry {
         let padded = threads.next_multiple_of(32);
         let rows = || (0..).flat_map(|y| (0..shape[0]).map(move |x| (x, y))).take(padded);
         let (x, y) = (rows().map(|(x, _)| x).collect(), rows().map(|(_, y)| y).collect());
-        Self { x, y, backend: Backend::chosen(), shape, threads }
+        Self {
+            x,
+            y,
+            per_height: (1u32 << FRACTION_BITS).div_ceil(shape[1]),
+            backend: Backend::chosen(),
+            shape,
+            threads,
+        }
     }
 
     #[inline]
@@ -55,8 +67,10 @@ impl Geometry {
         (self.x[lane].into(), self.y[lane].into())
     }
 
+    #[inline]
     pub fn thread_index(&self, lane: usize) -> [u32; 3] {
-        [self.x[lane], self.y[lane] % self.shape[1], self.y[lane] / self.shape[1]]
+        let plane = (self.y[lane] * self.per_height) >> FRACTION_BITS;
+        [self.x[lane], self.y[lane] - plane * self.shape[1], plane]
     }
 
     #[inline]

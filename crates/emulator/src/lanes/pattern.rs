@@ -203,7 +203,21 @@ impl<'a> Pattern<'a> {
             if self.ascends && u64::from(self.lanes.count()) * size == self.span.end - self.span.start {
                 return words_of(units(self.span.start, self.span.end - self.span.start), &mut visit);
             }
-            return self.lanes.for_each(|lane| words_of(units(self.offset(lane), size), &mut visit));
+            // Neighbouring lanes often share a word.
+            let mut held = (self.offset(self.lanes.first()) >> shift >> 6, 0);
+            self.for_each_offset(|_, offset| {
+                words_of(units(offset, size), &mut |word, bits| {
+                    if word != held.0 {
+                        visit(held.0, held.1);
+                        held = (word, 0);
+                    }
+                    held.1 |= bits;
+                });
+            });
+            if held.1 != 0 {
+                visit(held.0, held.1);
+            }
+            return;
         };
         if self.is_broadcast() {
             return words_of(units(self.offset(self.lanes.first()), size), &mut visit);
@@ -211,6 +225,11 @@ impl<'a> Pattern<'a> {
         if dx == size as i64 && dy == dx * self.geometry.width() && self.lanes.is_run() {
             let (first, last) = (self.lanes.first(), self.lanes.last());
             return words_of(units(self.offset(first), (last - first + 1) as u64 * size), &mut visit);
+        }
+        let row = self.geometry.width() as usize;
+        if (dx, dy) == (size as i64, 0) && self.lanes.is_run() && self.lanes.first() == 0 && self.lanes.last() >= row {
+            // Every row repeats the first.
+            return words_of(units(self.offset(0), row as u64 * size), &mut visit);
         }
         let (step, width) = (dx >> shift, size >> shift);
         if dx == 0 || !(1..=32).contains(&step) || (dx as u64 | size) & ((1 << shift) - 1) != 0 || width > step as u64 {

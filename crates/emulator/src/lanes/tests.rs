@@ -41,6 +41,15 @@ fn scramble(registers: &mut Registers, reg: Reg, rng: &mut Rng) {
 }
 
 #[test]
+fn thread_indexes_count_through_rows_and_planes() {
+    for height in 1..=MAX_THREADS as u32 {
+        let geometry = Geometry::new([1, height, MAX_THREADS as u32 / height]);
+        (0..geometry.threads as u32)
+            .for_each(|lane| assert_eq!(geometry.thread_index(lane as usize), [0, lane % height, lane / height]));
+    }
+}
+
+#[test]
 fn vector_and_affine_results_equal_the_scalar_ones() {
     let rng = &mut Rng::with_seed(1);
     for (backend, op) in Backend::available().flat_map(|backend| ops::ALL.iter().map(move |op| (backend, op))) {

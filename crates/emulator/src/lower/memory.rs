@@ -153,6 +153,7 @@ impl Builder<'_, '_> {
         let kind = match ty {
             _ if instruction.has("cas") => AtomicKind::CompareAndSwap,
             "u32" | "s32" | "u64" | "s64" if instruction.has("add") => AtomicKind::IntegerAdd,
+            "f32" if instruction.has("add") => AtomicKind::SingleAdd,
             _ => AtomicKind::Other,
         };
         let at = self.address(operands.first(), names_shared(instruction))?;
