@@ -81,7 +81,7 @@ impl<'a> Detector<'a> {
 
     /// The screen, and what the launch needs as far as this core can tell.
     pub fn finish(mut self) -> (Screen, Needs) {
-        self.screen.settle();
+        self.screen.settle(&self.geometry);
         (self.screen, self.wanted)
     }
 
@@ -161,6 +161,7 @@ fn touches(region: u64, pattern: &Pattern, context: u32) -> impl Iterator<Item =
 impl Observer for Detector<'_> {
     fn enter(&mut self, id: BlockId) {
         if self.running && self.block.clocks.block != id {
+            self.screen.end_walks(&self.geometry);
             self.waiting.insert(self.block.clocks.block.index, std::mem::take(&mut self.block));
         } else if self.running {
             return;
@@ -182,6 +183,7 @@ impl Observer for Detector<'_> {
 
     fn leave(&mut self) -> bool {
         self.running = false;
+        self.screen.end_walks(&self.geometry);
         if self.clustered || !self.clusters.is_empty() {
             let id = self.block.clocks.block.cluster;
             let cluster = self.clusters.entry(id).or_default();
@@ -201,7 +203,9 @@ impl Observer for Detector<'_> {
         let (precise, id) = (self.needs.scrutiny == Scrutiny::Precise, self.block.clocks.block);
         let is_strong = matches!(access.order.strength, Strength::Atomic | Strength::Volatile);
         let (region, is_own, tracked) = match access.region {
-            Region::Global(object) => (object.id(), !precise, self.screen.mark(object, access, id.index)),
+            Region::Global(object) => {
+                (object.id(), !precise, self.screen.mark(object, access, id.index, &self.geometry))
+            }
             Region::Shared { rank, variable } => {
                 (SHARED | u64::from(rank) << 32 | u64::from(variable), !self.clustered, true)
             }
@@ -212,7 +216,10 @@ impl Observer for Detector<'_> {
         }
         let context = self.context(access.site, access.kind, access.order);
         let guesses = self.needs.scrutiny == Scrutiny::Guess;
+        // A lone thread can race only with its own asynchronous copies, and those bring in the shadow.
+        let is_alone = self.geometry.threads == 1 && !self.needs.shadow;
         let mut settled = !tracked
+            || is_alone
             || is_own
                 && matches!(
                     self.block.epoch.admit(region, access.pattern, &context, &self.geometry, guesses),

@@ -39,9 +39,44 @@ struct Record {
     context: Context,
 }
 
+/// Where a region's accesses lie, while they all have the same strides.
+#[derive(Clone, Copy, Default)]
+enum Stripe {
+    #[default]
+    Empty,
+    /// The bounds are those of the first thread's bytes.
+    Within {
+        dx: i64,
+        dy: i64,
+        start: i64,
+        end: i64,
+    },
+    Mixed,
+}
+
+impl Stripe {
+    #[inline]
+    fn with(self, pattern: &Pattern) -> Self {
+        let Layout::Strided { start, dx, dy } = pattern.layout() else { return Self::Mixed };
+        let end = start + i64::from(pattern.size());
+        match self {
+            Self::Empty => Self::Within { dx, dy, start, end },
+            Self::Within { dx: known_dx, dy: known_dy, start: low, end: high } if (dx, dy) == (known_dx, known_dy) => {
+                Self::Within { dx, dy, start: start.min(low), end: end.max(high) }
+            }
+            _ => Self::Mixed,
+        }
+    }
+
+    fn is_private(self, geometry: &Geometry) -> bool {
+        matches!(self, Self::Within { dx, dy, start, end } if is_private(dx, dy, start.abs_diff(end), geometry))
+    }
+}
+
 #[derive(Default)]
 struct Log {
     region: u64,
+    stripe: Stripe,
     /// By class.
     records: [Vec<Record>; 3],
     /// A bit for each class of which accesses went unrecorded, on the guess that nothing would conflict with them.
@@ -106,7 +141,7 @@ impl Epoch {
             (self.used < MAX_REGIONS).then(|| {
                 self.logs.resize_with(self.logs.len().max(self.used + 1), Log::default);
                 let log = &mut self.logs[self.used];
-                (log.region, log.skipped, log.spilled) = (region, 0, false);
+                (log.region, log.stripe, log.skipped, log.spilled) = (region, Stripe::Empty, 0, false);
                 log.records.iter_mut().for_each(Vec::clear);
                 self.used += 1;
                 self.used - 1
@@ -140,9 +175,11 @@ impl Epoch {
         if log.skipped & opposed != 0 || class == WRITES && !private() && !is_single(pattern.lanes()) {
             return Admission::Unsure;
         }
-        for (_, records) in log.records.iter().enumerate().filter(|(other, _)| opposed >> other & 1 == 1) {
+        log.stripe = log.stripe.with(pattern);
+        let compared = if log.stripe.is_private(geometry) { 0 } else { opposed };
+        for (_, records) in log.records.iter().enumerate().filter(|(other, _)| compared >> other & 1 == 1) {
             let mut near = records.iter().rev().take_while(|record| overlap(&record.hull, &span)).enumerate();
-            if !near.all(|(compared, record)| compared < MAX_COMPARED && record.cannot_race(pattern, geometry)) {
+            if !near.all(|(count, record)| count < MAX_COMPARED && record.cannot_race(pattern, geometry)) {
                 return Admission::Unsure;
             }
         }

@@ -14,6 +14,7 @@ mod rules;
 mod screen;
 mod shadow;
 mod territory;
+mod walk;
 
 use detector::Detector;
 use emulator::{AccessKind, Control, DeviceMemory, Kernel, Launch, Object, Outcome, RunOptions, SiteId};

@@ -3,8 +3,11 @@
 //! launch ends.
 
 use crate::territory::Territory;
+use crate::walk::Walk;
 use crate::{Needs, Scrutiny, Touched};
-use emulator::{Access, AccessKind, DeviceMemory, Launch, Object, Order, Scope, SiteId, Strength, push_runs};
+use emulator::{
+    Access, AccessKind, DeviceMemory, Geometry, Launch, Object, Order, Pattern, Scope, SiteId, Strength, push_runs,
+};
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, PoisonError};
 
@@ -86,6 +89,8 @@ pub(crate) struct Screen {
     index: FxHashMap<(u64, u64), usize>,
     pages: Vec<Page>,
     spare: Vec<Page>,
+    /// By object and class: accesses that are not in the bitmaps yet.
+    walks: FxHashMap<(u64, usize), Walk>,
     pub overlap: bool,
     record: Record,
     territories: FxHashMap<u64, Territory>,
@@ -130,6 +135,7 @@ impl Screen {
             index: FxHashMap::default(),
             pages: Vec::new(),
             spare: Vec::new(),
+            walks: FxHashMap::default(),
             overlap: false,
             record,
             territories: FxHashMap::default(),
@@ -139,7 +145,7 @@ impl Screen {
 
     /// Returns whether the access is tracked. If not, nothing in the launch conflicts with it, or `verdict` says so.
     #[inline]
-    pub fn mark(&mut self, object: &Object, access: &Access, block: u64) -> bool {
+    pub fn mark(&mut self, object: &Object, access: &Access, block: u64, geometry: &Geometry) -> bool {
         let class = class_of(access.kind, &access.order, self.for_footprint);
         let usage = self.objects.entry(object.id()).or_insert(Usage::new(self.tracked_by_default));
         usage.note(class, access.site);
@@ -157,12 +163,26 @@ impl Screen {
             }
             Record::Elsewhere => return true,
         }
+        let key = (object.id(), class);
+        if !Walk::suits(access.pattern, self.grain) {
+            self.enter(key, access.pattern, block);
+        } else if !self.walks.get_mut(&key).is_some_and(|walk| walk.extend(access.pattern, block))
+            && let Some(ended) = Walk::new(access.pattern, block).and_then(|walk| self.walks.insert(key, walk))
+        {
+            self.enter(key, &ended.pattern(geometry), ended.block);
+        }
+        true
+    }
+
+    /// Adds an access to the bitmaps.
+    fn enter(&mut self, (object, class): (u64, usize), pattern: &Pattern, block: u64) {
+        let usage = self.objects.entry(object).or_insert(Usage::new(self.tracked_by_default));
         let (mut recent, mut overlap) = (usage.recent, 0);
         let (index, pages, spare) = (&mut self.index, &mut self.pages, &mut self.spare);
-        access.pattern.for_each_word(self.grain, |word, bits| {
+        pattern.for_each_word(self.grain, |word, bits| {
             let page = word / CELLS as u64;
             if page != recent.0 {
-                recent = (page, *index.entry((object.id(), page)).or_insert_with(|| add_page(pages, spare)));
+                recent = (page, *index.entry((object, page)).or_insert_with(|| add_page(pages, spare)));
             }
             let cell = &mut pages[recent.1][word as usize % CELLS];
             if cell.block != block {
@@ -173,7 +193,6 @@ impl Screen {
         });
         usage.recent = recent;
         self.overlap |= overlap != 0;
-        true
     }
 
     /// Returns whether reads of the object are untracked, and if so takes them as seen.
@@ -199,8 +218,19 @@ impl Screen {
         true
     }
 
+    /// Call it before another block runs, or this one's late marks would seem to race with its early ones.
+    #[inline]
+    pub fn end_walks(&mut self, geometry: &Geometry) {
+        if !self.walks.is_empty() {
+            let mut walks = std::mem::take(&mut self.walks);
+            walks.drain().for_each(|(key, walk)| self.enter(key, &walk.pattern(geometry), walk.block));
+            self.walks = walks;
+        }
+    }
+
     /// Call it when the core's last block has ended.
-    pub fn settle(&mut self) {
+    pub fn settle(&mut self, geometry: &Geometry) {
+        self.end_walks(geometry);
         self.territories.values_mut().for_each(Territory::close);
     }
 

@@ -4,6 +4,7 @@ mod happens_before;
 mod idioms;
 mod native;
 mod plans;
+mod rows;
 mod scheduling;
 mod support;
 mod tiles;
