@@ -2,6 +2,7 @@
 //! kernels never get further, and so never pay for a shadow per word.
 
 use crate::shadow::Context;
+use crate::stripe::Stripe;
 use emulator::{AccessKind, Geometry, LaneSet, Layout, Pattern, Strength};
 use std::ops::Range;
 
@@ -41,42 +42,32 @@ struct Record {
 
 /// Where a region's accesses lie, while they all have the same strides.
 #[derive(Clone, Copy, Default)]
-enum Stripe {
+enum Spread {
     #[default]
     Empty,
-    /// The bounds are those of the first thread's bytes.
-    Within {
-        dx: i64,
-        dy: i64,
-        start: i64,
-        end: i64,
-    },
+    Within(Stripe),
     Mixed,
 }
 
-impl Stripe {
+impl Spread {
     #[inline]
-    fn with(self, pattern: &Pattern) -> Self {
-        let Layout::Strided { start, dx, dy } = pattern.layout() else { return Self::Mixed };
-        let end = start + i64::from(pattern.size());
-        match self {
-            Self::Empty => Self::Within { dx, dy, start, end },
-            Self::Within { dx: known_dx, dy: known_dy, start: low, end: high } if (dx, dy) == (known_dx, known_dy) => {
-                Self::Within { dx, dy, start: start.min(low), end: end.max(high) }
-            }
+    fn with(self, stripe: Option<Stripe>) -> Self {
+        match (self, stripe) {
+            (Self::Empty, Some(stripe)) => Self::Within(stripe),
+            (Self::Within(known), Some(stripe)) => known.join(stripe).map_or(Self::Mixed, Self::Within),
             _ => Self::Mixed,
         }
     }
 
     fn is_private(self, geometry: &Geometry) -> bool {
-        matches!(self, Self::Within { dx, dy, start, end } if is_private(dx, dy, start.abs_diff(end), geometry))
+        matches!(self, Self::Within(stripe) if stripe.is_private(geometry))
     }
 }
 
 #[derive(Default)]
 struct Log {
     region: u64,
-    stripe: Stripe,
+    spread: Spread,
     /// By class.
     records: [Vec<Record>; 3],
     /// A bit for each class of which accesses went unrecorded, on the guess that nothing would conflict with them.
@@ -102,27 +93,22 @@ fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start < b.end && b.start < a.end
 }
 
-/// Whether `size` bytes at each thread's place belong to that thread alone.
-fn is_private(dx: i64, dy: i64, size: u64, geometry: &Geometry) -> bool {
-    let (dx, dy, width) = (dx.unsigned_abs(), dy.unsigned_abs(), u64::from(geometry.shape[0]));
-    let rows = u64::from(geometry.shape[1] * geometry.shape[2]);
-    dx >= size && dy >= dx * (width - 1) + size || dy >= size && dx >= dy * (rows - 1) + size
-}
-
 fn is_single(lanes: &LaneSet) -> bool {
     lanes.first() == lanes.last()
 }
 
 impl Record {
+    fn stripe(&self) -> Option<Stripe> {
+        let Place::Strided { start, dx, dy } = self.place else { return None };
+        Some(Stripe { dx, dy, start, end: start + i64::from(self.size) })
+    }
+
     fn cannot_race(&self, pattern: &Pattern, geometry: &Geometry) -> bool {
-        match (self.place, pattern.layout()) {
-            _ if !overlap(&self.span, &pattern.span()) => true,
-            (Place::Strided { start, dx, dy }, Layout::Strided { start: other, dx: other_dx, dy: other_dy })
-                if (dx, dy) == (other_dx, other_dy) && dx != 0 =>
-            {
-                let both = (start + i64::from(self.size)).max(other + i64::from(pattern.size())) - start.min(other);
-                is_private(dx, dy, both as u64, geometry)
-            }
+        if !overlap(&self.span, &pattern.span()) {
+            return true;
+        }
+        match self.stripe().and_then(|stripe| stripe.join(Stripe::of(pattern)?)) {
+            Some(both) if both.dx != 0 => both.is_private(geometry),
             _ => is_single(&self.lanes) && self.lanes == *pattern.lanes(),
         }
     }
@@ -141,7 +127,7 @@ impl Epoch {
             (self.used < MAX_REGIONS).then(|| {
                 self.logs.resize_with(self.logs.len().max(self.used + 1), Log::default);
                 let log = &mut self.logs[self.used];
-                (log.region, log.stripe, log.skipped, log.spilled) = (region, Stripe::Empty, 0, false);
+                (log.region, log.spread, log.skipped, log.spilled) = (region, Spread::Empty, 0, false);
                 log.records.iter_mut().for_each(Vec::clear);
                 self.used += 1;
                 self.used - 1
@@ -167,16 +153,13 @@ impl Epoch {
             _ if context.order.strength == Strength::Atomic => (ATOMICS, 0b011),
             _ => (WRITES, 0b111),
         };
-        let (span, layout) = (pattern.span(), pattern.layout());
-        let private = || {
-            pattern.ascends()
-                || matches!(layout, Layout::Strided { dx, dy, .. } if is_private(dx, dy, pattern.size().into(), geometry))
-        };
+        let (span, layout, stripe) = (pattern.span(), pattern.layout(), Stripe::of(pattern));
+        let private = || pattern.ascends() || stripe.is_some_and(|stripe| stripe.is_private(geometry));
         if log.skipped & opposed != 0 || class == WRITES && !private() && !is_single(pattern.lanes()) {
             return Admission::Unsure;
         }
-        log.stripe = log.stripe.with(pattern);
-        let compared = if log.stripe.is_private(geometry) { 0 } else { opposed };
+        log.spread = log.spread.with(stripe);
+        let compared = if log.spread.is_private(geometry) { 0 } else { opposed };
         for (_, records) in log.records.iter().enumerate().filter(|(other, _)| compared >> other & 1 == 1) {
             let mut near = records.iter().rev().take_while(|record| overlap(&record.hull, &span)).enumerate();
             if !near.all(|(count, record)| count < MAX_COMPARED && record.cannot_race(pattern, geometry)) {

@@ -13,6 +13,7 @@ mod owners;
 mod rules;
 mod screen;
 mod shadow;
+mod stripe;
 mod territory;
 mod walk;
 

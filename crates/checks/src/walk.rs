@@ -1,5 +1,6 @@
 //! Accesses of a loop in which each thread walks along its own row, joined into one wide access.
 
+use crate::stripe::Stripe;
 use emulator::{Geometry, LaneSet, Layout, Pattern};
 
 /// Keeps a walk's length within a pattern's size.
@@ -8,10 +9,7 @@ const MAX_BYTES: i64 = 1 << 30;
 pub(crate) struct Walk {
     pub block: u64,
     lanes: LaneSet,
-    strides: (i64, i64),
-    /// The bounds of the first thread's bytes.
-    start: i64,
-    end: i64,
+    stripe: Stripe,
 }
 
 impl Walk {
@@ -22,26 +20,26 @@ impl Walk {
     }
 
     pub fn new(pattern: &Pattern, block: u64) -> Option<Self> {
-        let Layout::Strided { start, dx, dy } = pattern.layout() else { return None };
-        let end = start + i64::from(pattern.size());
-        Some(Self { block, lanes: pattern.lanes().clone(), strides: (dx, dy), start, end })
+        Stripe::of(pattern).map(|stripe| Self { block, lanes: pattern.lanes().clone(), stripe })
     }
 
     /// Takes in an access if it leaves no gap, and returns whether it did.
     #[inline]
     pub fn extend(&mut self, pattern: &Pattern, block: u64) -> bool {
-        let Layout::Strided { start, dx, dy } = pattern.layout() else { return false };
-        let goes_on = (block, (dx, dy)) == (self.block, self.strides)
-            && (self.start..=self.end.min(self.start + MAX_BYTES)).contains(&start)
+        let Some(next) = Stripe::of(pattern) else { return false };
+        let Some(both) = self.stripe.join(next) else { return false };
+        let Stripe { start, end, .. } = self.stripe;
+        let goes_on = block == self.block
+            && (start..=end.min(start + MAX_BYTES)).contains(&next.start)
             && self.lanes == *pattern.lanes();
         if goes_on {
-            self.end = self.end.max(start + i64::from(pattern.size()));
+            self.stripe = both;
         }
         goes_on
     }
 
     pub fn pattern<'a>(&'a self, geometry: &'a Geometry) -> Pattern<'a> {
-        let layout = Layout::Strided { start: self.start, dx: self.strides.0, dy: self.strides.1 };
-        Pattern::recalled(&self.lanes, geometry, layout, (self.end - self.start) as u32)
+        let Stripe { dx, dy, start, end } = self.stripe;
+        Pattern::recalled(&self.lanes, geometry, Layout::Strided { start, dx, dy }, (end - start) as u32)
     }
 }

@@ -1,0 +1,36 @@
+//! A run of bytes that every thread of a block has, at the same strides.
+
+use emulator::{Geometry, Layout, Pattern};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Stripe {
+    pub dx: i64,
+    pub dy: i64,
+    /// The bounds of the first thread's bytes.
+    pub start: i64,
+    pub end: i64,
+}
+
+impl Stripe {
+    /// `None` for a scattered access.
+    #[inline]
+    pub fn of(pattern: &Pattern) -> Option<Self> {
+        let Layout::Strided { start, dx, dy } = pattern.layout() else { return None };
+        Some(Self { dx, dy, start, end: start + i64::from(pattern.size()) })
+    }
+
+    /// The stripe around both, if their strides agree.
+    #[inline]
+    pub fn join(self, other: Self) -> Option<Self> {
+        let (start, end) = (self.start.min(other.start), self.end.max(other.end));
+        ((self.dx, self.dy) == (other.dx, other.dy)).then_some(Self { start, end, ..self })
+    }
+
+    /// Whether each thread's bytes belong to that thread alone.
+    #[inline]
+    pub fn is_private(self, geometry: &Geometry) -> bool {
+        let (dx, dy, size) = (self.dx.unsigned_abs(), self.dy.unsigned_abs(), self.start.abs_diff(self.end));
+        let (width, rows) = (u64::from(geometry.shape[0]), u64::from(geometry.shape[1] * geometry.shape[2]));
+        dx >= size && dy >= dx * (width - 1) + size || dy >= size && dx >= dy * (rows - 1) + size
+    }
+}
