@@ -113,6 +113,7 @@ impl Evaluator<'_> {
                 .map(|(side, at)| self.term(side, now, inputs.filter(|_| hinted).map(|inputs| inputs[at])))
         };
         let hinted = sides(true);
-        Some(if self.misfits.get() == 0 { hinted } else { sides(false) })
+        // Where the two disagree about a macro that `-D` can set, the replay is right.
+        Some(if self.misfits.get() == 0 || comparison.uses_default() { hinted } else { sides(false) })
     }
 }

@@ -153,6 +153,7 @@ pub fn explain(scene: &Scene, memory: &MemoryFault, draft: &mut Draft) {
                 index_causes::neighbour,
                 index_causes::loaded,
                 index_causes::stride,
+                index_causes::past_row,
                 launch_causes::unguarded,
                 launch_causes::loose_guard,
             ];

@@ -287,6 +287,26 @@ pub fn stride(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
     Some(())
 }
 
+/// The rows fill the array exactly, and a guard lets the position within a row pass its end.
+pub fn past_row(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
+    let linear = evidence.linear();
+    let (rows, row_bytes) = linear.iter().find_map(|&(row, weight)| {
+        let rows = evidence.upper_guard(row).map(|(_, limit)| limit).or_else(|| Some(row.greatest()? + 1))?;
+        let is_row = !row.is_uniform() && rows > 1 && weight > i128::from(evidence.subject.element);
+        (is_row && row.value? < rows && rows.checked_mul(weight)? == evidence.bytes()).then_some((rows, weight))
+    })?;
+    let (guard, limit, length) = linear.iter().find_map(|&(column, weight)| {
+        (weight > 0 && weight < row_bytes && row_bytes % weight == 0).then_some(())?;
+        let ((guard, limit), length) = (evidence.upper_guard(column)?, row_bytes / weight);
+        (length..limit).contains(&column.value?).then_some((guard, limit, length))
+    })?;
+    let (name, subject) = (&guard.subject.span, evidence.subject);
+    draft.cause(&guard.span, format!("this lets `{name}` reach {}", number(limit - 1)));
+    draft.cause(&subject.size_location(), format!("room for {} of {}", words::count(rows, "row"), number(length)));
+    draft.help(format!("keep `{name}` below the length of a row, {}, or make the rows longer", number(length)));
+    Some(())
+}
+
 /// A pointer that already includes the block's offset is indexed by a position that includes it again.
 pub fn counted_twice(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
     let [base, index] = &evidence.access.parts[..] else { return None };

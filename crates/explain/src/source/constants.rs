@@ -232,6 +232,16 @@ impl Expr {
         Some(body?.expr())
     }
 
+    /// Whether it depends on a macro that the source defines only if no compiler flag has.
+    pub fn uses_default(&self) -> bool {
+        let parts = self.expansion();
+        let is_used = |word: &str| parts.iter().any(|part| part.span.has(word));
+        self.span.visible_files().iter().any(|whole| {
+            let tests = ["ifndef", "if"].into_iter().flat_map(|name| whole.file.directives(name)).flatten();
+            tests.filter(|&at| whole.file.is_word(at)).any(|at| is_used(whole.file.word(at)))
+        })
+    }
+
     /// This expression and the definitions of the names in it, and of those in them.
     pub fn expansion(&self) -> Vec<Expr> {
         let mut all = vec![self.clone()];
