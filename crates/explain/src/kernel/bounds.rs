@@ -46,6 +46,11 @@ impl Evidence<'_> {
         own.filter_map(|guard| Some((guard, guard.limit()?))).min_by_key(|(_, limit)| *limit)
     }
 
+    /// The least value that a term stays below, by its guard or else by the launch's shape.
+    pub fn limit(&self, term: &Term) -> Option<i128> {
+        self.upper_guard(term).map(|(_, limit)| limit).or_else(|| Some(term.greatest()? + 1))
+    }
+
     pub fn bytes(&self) -> i128 {
         self.subject.bytes.into()
     }

@@ -192,7 +192,7 @@ pub fn neighbour(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
         let (left, right) = sum.operands("+")?;
         let (own, distance) = if left.is_uniform() { (right, left) } else { (left, right) };
         let guard = evidence.upper_guard(own);
-        let limit = guard.map(|(_, limit)| limit).or_else(|| Some(own.greatest()? + 1))?;
+        let limit = evidence.limit(own)?;
         let fills = weight > 0 && limit > 0 && evidence.bytes() % limit.checked_mul(weight)? == 0;
         let is_near =
             distance.value? > 0 && (distance.is_uniform() || own.greatest().is_some() && distance.greatest().is_none());
@@ -255,11 +255,7 @@ pub fn stride(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
         let (row, stride) = if left.is_uniform() { (right, left) } else { (left, right) };
         (stride.is_uniform() && !row.is_uniform() && stride.core().kind != TermKind::Shape && weight > 0)
             .then_some(())?;
-        let rows = evidence
-            .upper_guard(row)
-            .map(|(_, limit)| limit)
-            .or_else(|| Some(row.greatest()? + 1))
-            .filter(|&rows| rows > 1)?;
+        let rows = evidence.limit(row).filter(|&rows| rows > 1)?;
         let fitting = evidence.bytes() / rows.checked_mul(weight)?;
         (fitting * rows * weight == evidence.bytes() && fitting > 1 && fitting < stride.value?).then_some(())?;
         Some((row, stride, rows, fitting, evidence.name_for(fitting)?))
@@ -291,7 +287,7 @@ pub fn stride(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
 pub fn past_row(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
     let linear = evidence.linear();
     let (rows, row_bytes) = linear.iter().find_map(|&(row, weight)| {
-        let rows = evidence.upper_guard(row).map(|(_, limit)| limit).or_else(|| Some(row.greatest()? + 1))?;
+        let rows = evidence.limit(row)?;
         let is_row = !row.is_uniform() && rows > 1 && weight > i128::from(evidence.subject.element);
         (is_row && row.value? < rows && rows.checked_mul(weight)? == evidence.bytes()).then_some((rows, weight))
     })?;

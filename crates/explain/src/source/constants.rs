@@ -232,7 +232,7 @@ impl Expr {
         Some(body?.expr())
     }
 
-    /// Whether it depends on a macro that the source defines only if no compiler flag has.
+    /// Whether it depends on a macro that an `#ifndef` or `#if` tests, and so one that a compiler flag may set.
     pub fn uses_default(&self) -> bool {
         let parts = self.expansion();
         let is_used = |word: &str| parts.iter().any(|part| part.span.has(word));
