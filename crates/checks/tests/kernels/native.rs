@@ -104,6 +104,43 @@ fn nested_loops_with_early_exits_and_predicates() {
     ));
 }
 
+/// Two loops, as unrolling makes them. Some threads skip the first, some the second, and some both.
+fn pair(first: &str, second: &str) -> String {
+    format!(
+        "mov.u32 %r8, %t; setp.eq.u32 %p1, %t, 23; @%p1 bra END;
+        and.b32 %r5, %g, 3; setp.eq.u32 %p1, %r5, 0; @%p1 bra MIDDLE; {}
+        MIDDLE: setp.lt.u32 %p1, %r9, 5; @%p1 bra END; {}
+        END: mad.lo.u32 %r0, %r8, 1001, %r0;",
+        repeated("A", first),
+        repeated("B", second)
+    )
+}
+
+const SUM: &str = "ld.global.u32 %r3, [%d1]; add.u32 %r0, %r0, %r3;";
+
+#[test]
+fn a_pair_of_loops_runs_in_one_go() {
+    let outcome = both_ways(&pair(&format!("{GATHER} {SUM} mov.u32 %r8, %r3;"), &format!("{GATHER} {SUM}")));
+    assert_eq!((outcome.faults.len(), outcome.native_loops), (0, native_runs(1)));
+}
+
+#[test]
+fn a_fault_in_the_second_loop_of_a_pair_is_found_and_the_first_counts_once() {
+    let count = "ld.local.u32 %r8, [%row]; add.u32 %r8, %r8, 1; st.local.u32 [%row], %r8;";
+    let stray = "setp.eq.u32 %p2, %g, 97; @%p2 add.u64 %d1, %data, 32768;";
+    let loops = pair(&format!("{GATHER} {SUM} {count}"), &format!("{GATHER} {stray} {SUM}"));
+    let outcome = both_ways(&format!("st.local.u32 [%row], %t; {loops}"));
+    let [fault] = &outcome.faults[..] else { panic!("{:?}", outcome.faults) };
+    assert!(matches!(fault.kind, FaultKind::Memory(_)) && fault.thread.block == 4, "{fault:?}");
+}
+
+#[test]
+fn the_first_loop_of_a_pair_runs_natively_when_the_second_cannot() {
+    let reads_output = "ld.global.u32 %r3, [%d3]; add.u32 %r0, %r0, %r3;";
+    let loops = pair(&format!("{GATHER} {SUM}"), &format!("{GATHER} {SUM} {reads_output}"));
+    runs_natively(&format!("mad.wide.u32 %d3, %g, 4, %fresh; st.global.u32 [%d3], %t; {loops}"));
+}
+
 #[test]
 fn a_long_loop_sleeps_and_goes_on() {
     let outcome = both_ways(&format!(

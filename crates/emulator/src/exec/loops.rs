@@ -65,7 +65,12 @@ impl<'a> Machine<'a> {
         let is_allowed = !(block.watched || block.interprets || block.watchdog.polled || options.interpret);
         let Some(candidate) = function.loops[number as usize].as_ref().filter(|_| is_allowed) else { return false };
         let saved_bytes = block.local.as_ref().filter(|_| candidate.stores).map_or(0, |local| local.len());
-        if !candidate.costs.favour_native(&block.frame.registers, &block.active, saved_bytes, rounds_so_far) {
+        let registers = &block.frame.registers;
+        if !candidate
+            .costs
+            .iter()
+            .all(|costs| costs.favour_native(registers, &block.active, saved_bytes, rounds_so_far))
+        {
             return false;
         }
         let key = (block.frame.index, number);
@@ -80,7 +85,8 @@ impl<'a> Machine<'a> {
         let rounds = self.attempt(candidate, &mut prepared);
         match rounds {
             Some(rounds) => self.commit(candidate, &prepared.runner, rounds),
-            None => self.block.interprets = true,
+            // One loop of a pair may still run on its own.
+            None => self.block.interprets = !candidate.is_pair(),
         }
         self.native.prepared.insert(key, prepared);
         rounds.is_some()

@@ -1,10 +1,10 @@
 //! Turns a draft into a function: orders its segments for reconvergence, and maps its registers onto few.
 
 use super::builder::Draft;
-use super::{Constant, traits};
+use super::{Constant, regions, traits};
 use crate::code::{Code, Function, Op, Program, Regs, ZERO};
 use crate::lanes::{Class, Reg};
-use crate::native::{self, Candidate};
+use crate::native::{Candidate, Region};
 use analysis::{BitSet, Effects};
 use std::ops::Range;
 
@@ -16,8 +16,8 @@ pub(super) struct Arranged {
     segments: Vec<Range<usize>>,
     successors: Vec<Vec<usize>>,
     pub loops: Vec<Range<usize>>,
-    /// The entries of `loops` that start with a `Code::Loop`.
-    marked: Vec<usize>,
+    /// By the number in the `Code::Loop` that each starts with.
+    regions: Vec<Region>,
 }
 
 pub(super) fn finish(mut draft: Draft, program: &mut Program) -> Function {
@@ -78,8 +78,7 @@ pub(super) fn finish(mut draft: Draft, program: &mut Program) -> Function {
         declared_bytes: draft.frame_bytes,
         frame_bytes: draft.frame_bytes.next_multiple_of(16),
     };
-    function.loops =
-        arranged.marked.iter().map(|&index| Candidate::of(&function, arranged.loops[index].clone())).collect();
+    function.loops = arranged.regions.iter().map(|region| Candidate::of(&function, region)).collect();
     function
 }
 
@@ -131,7 +130,7 @@ fn arrange(draft: &mut Draft) -> Arranged {
     };
     let successors: Vec<Vec<usize>> = bodies.iter_mut().map(&mut targets).collect();
     let layout = analysis::layout(&successors);
-    let marked = mark_private_loops(&mut bodies, &layout);
+    let regions = regions::mark(&mut bodies, &successors, &layout);
     let mut place = vec![0; bodies.len()];
     layout.order.iter().enumerate().for_each(|(position, &segment)| place[segment] = position);
     let (mut ops, mut segments) = (Vec::new(), Vec::new());
@@ -144,33 +143,20 @@ fn arrange(draft: &mut Draft) -> Arranged {
     for target in ops.iter_mut().flat_map(|op| op.code.targets_mut()) {
         *target = segments[place[*target as usize]].start as u32;
     }
+    let in_ops = |range: &Range<usize>| segments[range.start].start..segments[range.end - 1].end;
+    let region_in_ops =
+        |Region { span, loops }: &Region| Region { span: in_ops(span), loops: loops.iter().map(in_ops).collect() };
     Arranged {
         ops,
-        loops: layout.loops.iter().map(|range| segments[range.start].start..segments[range.end - 1].end).collect(),
+        loops: layout.loops.iter().map(in_ops).collect(),
+        regions: regions.iter().map(region_in_ops).collect(),
         successors: layout
             .order
             .iter()
             .map(|&segment| successors[segment].iter().map(|&next| place[next]).collect())
             .collect(),
         segments,
-        marked,
     }
-}
-
-/// Puts a `Code::Loop` at the start of each loop that native code might run.
-fn mark_private_loops(bodies: &mut [Vec<Op>], layout: &analysis::Layout) -> Vec<usize> {
-    let mut marked = Vec::new();
-    for (index, range) in layout.loops.iter().enumerate() {
-        let segments = &layout.order[range.clone()];
-        let mut ops = segments.iter().flat_map(|&segment| &bodies[segment]).enumerate();
-        if ops.all(|(count, op)| count < native::MAX_OPS && native::is_private(&op.code)) {
-            let (code, header) = (Code::Loop(marked.len() as u32), &mut bodies[segments[0]]);
-            let (outputs, inputs, site) = (Regs::new(), Regs::new(), header[0].site);
-            header.insert(0, Op { code, regs: [ZERO; 4], outputs, inputs, site, segment: 0 });
-            marked.push(index);
-        }
-    }
-    marked
 }
 
 fn effects(arranged: &Arranged, registers: usize) -> Vec<Effects> {

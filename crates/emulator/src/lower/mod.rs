@@ -12,6 +12,7 @@ mod finish;
 mod grid_sync;
 mod memory;
 mod operands;
+mod regions;
 mod tensor;
 mod traits;
 

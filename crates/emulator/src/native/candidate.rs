@@ -20,6 +20,12 @@ pub(crate) fn is_private(code: &Code) -> bool {
     }
 }
 
+/// One loop, or two in a row with what leads to them.
+pub(crate) struct Region {
+    pub span: Range<usize>,
+    pub loops: Vec<Range<usize>>,
+}
+
 pub(crate) struct Candidate {
     pub(super) ops: Range<usize>,
     /// The registers that it uses and that are live at its start.
@@ -27,7 +33,8 @@ pub(crate) struct Candidate {
     /// The operations that load or store.
     pub accesses: Vec<usize>,
     pub stores: bool,
-    pub costs: Costs,
+    /// Of each loop.
+    pub costs: Vec<Costs>,
     /// Without and with the check for unwritten bytes.
     routines: [OnceLock<Option<Routine>>; 2],
 }
@@ -56,7 +63,8 @@ fn is_well_typed(function: &Function, op: &Op) -> bool {
 }
 
 impl Candidate {
-    pub fn of(function: &Function, range: Range<usize>) -> Option<Self> {
+    pub fn of(function: &Function, region: &Region) -> Option<Self> {
+        let range = region.span.clone();
         let ops = &function.ops[range.clone()];
         // Threads that jumped back into an outer loop would run on ahead of the others.
         let stays_ahead = |op: &Op| op.code.clone().targets_mut().iter().all(|target| **target as usize >= range.start);
@@ -66,14 +74,21 @@ impl Candidate {
         let mut inputs: Vec<Reg> = used.filter(|&reg| reg < function.lasting && live.contains(reg as usize)).collect();
         inputs.sort_unstable();
         inputs.dedup();
+        let costs = |round: &Range<usize>| {
+            Costs::of(function, &function.ops[range.start..round.start], &function.ops[round.clone()], &inputs)
+        };
         Some(Self {
             accesses: range.clone().filter(|&pc| function.ops[pc].code.memory().is_some()).collect(),
             stores: ops.iter().any(|op| matches!(op.code, Code::Store(_))),
-            costs: Costs::of(function, ops, &inputs),
+            costs: region.loops.iter().map(costs).collect(),
             routines: Default::default(),
             inputs,
             ops: range,
         })
+    }
+
+    pub fn is_pair(&self) -> bool {
+        self.costs.len() > 1
     }
 
     /// `None` if this machine gives no executable memory.

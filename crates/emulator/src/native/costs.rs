@@ -48,15 +48,17 @@ fn nanoseconds(op: &Op) -> [f32; 2] {
 }
 
 impl Costs {
-    pub(super) fn of(function: &Function, ops: &[Op], inputs: &[Reg]) -> Self {
+    /// `inputs` are those of `lead_in`, which runs once before the rounds.
+    pub(super) fn of(function: &Function, lead_in: &[Op], ops: &[Op], inputs: &[Reg]) -> Self {
         let own = |(&reg, index): (&Reg, u32)| (reg, (Regularity { affine: 1 << index, uniform: 0 }, 0.0));
         // What each register needs, and when it is ready.
         let mut known: FxHashMap<Reg, (Regularity, f32)> = inputs.iter().zip(0..u64::BITS).map(own).collect();
         let work = ops.iter().map(|op| nanoseconds(op)[0]).sum();
         let (mut costs, mut end) = (Self { inputs: inputs.into(), ops: ops.len(), work, ..Self::default() }, 0f32);
         // Later passes see what one round hands to the next.
-        for _ in 0..4 {
+        for ops in [lead_in, ops, ops, ops, ops] {
             costs.addresses.clear();
+            costs.branches = Regularity::default();
             let start = end;
             for op in ops {
                 let state = |reg: &Reg| known.get(reg).copied().unwrap_or_default();

@@ -15,5 +15,5 @@ mod runner;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use candidate::{Candidate, MAX_OPS, is_private};
+pub(crate) use candidate::{Candidate, MAX_OPS, Region, is_private};
 pub(crate) use runner::{Obstacle, Runner, Window};

@@ -8,8 +8,9 @@ use crate::code::{Code, Op};
 use crate::lanes::{Element, LaneOp, Reg, ops};
 use iced_x86::Code::*;
 
-/// In indexes. Those past a thread's last are often the next thread's.
-const AHEAD: usize = 24;
+/// In indexes. Those past a thread's last are often the next thread's. Much further ahead, the page's translation is
+/// gone again when the load comes.
+const AHEAD: usize = 128;
 /// How many operations after an index's load are searched for its use.
 const REACH: usize = 16;
 
@@ -53,7 +54,9 @@ impl Compiler<'_> {
         let is_index = matches!(ops[0].code, Code::Load(memory) if (memory.element, memory.size) == (Element::B32, 4));
         let Some(lookup) = (is_index && is_global_load(&ops[0])).then(|| self.lookup(ops)).flatten() else { return };
         let ([_, count, _], [bias, _, start]) = (words::window(access), words::window(access + lookup.distance));
-        self.code.emit(Add_rm64_imm8, &[RCX.wide(), Operand::Immediate(AHEAD as i64)]);
+        // The indexes themselves, before the look ahead gets to them. A prefetch never faults, whatever the address.
+        self.code.emit(Prefetcht0_m8, &[RAX.at(3 * AHEAD * 4)]);
+        self.code.emit(Add_rm64_imm32, &[RCX.wide(), Operand::Immediate(AHEAD as i64)]);
         self.code.emit(Cmp_r64_rm64, &[RCX.wide(), word(count)]);
         self.code.jump_if(Condition::NotBelow, Label::AfterPrefetch(access));
         self.code.emit(Movsxd_r64_rm32, &[RCX.wide(), RAX.at(AHEAD * 4)]);
@@ -61,8 +64,7 @@ impl Compiler<'_> {
         for addend in [self.integer(lookup.table, true, RDX), word(bias), word(start)] {
             self.code.emit(Add_r64_rm64, &[RCX.wide(), addend]);
         }
-        // It never faults, whatever the address.
-        self.code.emit(Prefetcht0_m8, &[RCX.at(0)]);
+        self.code.emit(Prefetcht1_m8, &[RCX.at(0)]);
         self.code.place(Label::AfterPrefetch(access));
     }
 }

@@ -1,0 +1,48 @@
+//! Marks the parts of a function that native code might run: each private loop, and each pair of them.
+//!
+//! The compiler unrolls a loop into a pair, for whole groups of rounds and for those left over. A thread that runs both
+//! in one go reads its data in order, which prefetching depends on.
+
+use crate::code::{Code, Op, Regs, ZERO};
+use crate::native::{self, Region};
+use analysis::Layout;
+use std::ops::Range;
+
+/// How many segments before a pair may decide which of its loops run.
+const LONGEST_LEAD_IN: usize = 3;
+
+/// Puts a `Code::Loop` at the start of each region. The ranges that it returns are of `layout.order`.
+pub(super) fn mark(bodies: &mut [Vec<Op>], successors: &[Vec<usize>], layout: &Layout) -> Vec<Region> {
+    let ops = |range: Range<usize>| layout.order[range].iter().flat_map(|&segment| &bodies[segment]);
+    let is_private = |range: &Range<usize>| {
+        ops(range.clone()).enumerate().all(|(count, op)| count < native::MAX_OPS && native::is_private(&op.code))
+    };
+    let only_computes = |range| ops(range).all(|op| op.code.memory().is_none());
+    let mut predecessors = vec![Vec::new(); bodies.len()];
+    for (position, &segment) in layout.order.iter().enumerate() {
+        successors[segment].iter().for_each(|&next| predecessors[next].push(position));
+    }
+    let entered_only_from = |position: usize, range: Range<usize>| {
+        predecessors[layout.order[position]].iter().all(|from| range.contains(from))
+    };
+    let pair = |[first, second]: &[Range<usize>; 2]| {
+        let is_entry = |&start: &usize| {
+            entered_only_from(start, 0..start)
+                && (start + 1..second.end).all(|position| entered_only_from(position, start..second.end))
+        };
+        (first.end <= second.start && is_private(&(first.start..second.end))).then_some(())?;
+        let span = (0..first.start).rev().take(LONGEST_LEAD_IN).find(is_entry)?..second.end;
+        (is_private(&span) && only_computes(span.start..first.start) && only_computes(first.end..second.start))
+            .then(|| Region { span, loops: vec![first.clone(), second.clone()] })
+    };
+    let single =
+        |span: &Range<usize>| is_private(span).then(|| Region { span: span.clone(), loops: vec![span.clone()] });
+    let regions: Vec<_> =
+        layout.loops.iter().filter_map(single).chain(layout.loops.array_windows().filter_map(pair)).collect();
+    for (region, number) in regions.iter().zip(0..) {
+        let (code, header) = (Code::Loop(number), &mut bodies[layout.order[region.span.start]]);
+        let (outputs, inputs, site) = (Regs::new(), Regs::new(), header[0].site);
+        header.insert(0, Op { code, regs: [ZERO; 4], outputs, inputs, site, segment: 0 });
+    }
+    regions
+}
