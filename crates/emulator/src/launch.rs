@@ -1,6 +1,7 @@
 //! Runs a grid on as many cores as is worthwhile, and gathers what came of it.
 
 use crate::collect::Collector;
+use crate::cores;
 use crate::exec::{Context, Harvest, Machine, Tracer};
 use crate::lanes::default_float_mode;
 use crate::memory::Journal;
@@ -8,9 +9,9 @@ use crate::{
     DeviceMemory, Fault, FaultKind, Kernel, Object, Observer, SiteId, Stack, Step, Target, ThreadId, Trace, Wait,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 /// As on an H100.
@@ -106,26 +107,6 @@ pub fn blocks_per_multiprocessor(threads: u32, shared_bytes: u64) -> u32 {
     (64 / threads.div_ceil(32).max(1)).min(32).min(by_shared as u32)
 }
 
-fn cores_for(launch: &Launch) -> usize {
-    /// Less work than this does not pay for starting a thread.
-    const WORTH_A_CORE_NANOSECONDS: u64 = 120_000;
-    static CORES: LazyLock<u64> = LazyLock::new(|| {
-        let chosen = std::env::var("CUWHY_THREADS").ok().and_then(|text| text.parse().ok());
-        chosen
-            .or_else(|| std::thread::available_parallelism().ok())
-            .map_or(1, |cores: std::num::NonZero<usize>| cores.get() as u64)
-    });
-    let program = &launch.kernel.program;
-    let per_block = match launch.kernel.block_nanoseconds.load(Relaxed) {
-        // A loop's length can change from one launch to the next, so the measurement may be too low.
-        measured if program.has_loops && (measured == 0 || launch.blocks() >= 16) => measured.max(20_000),
-        0 => 1_000,
-        measured => measured,
-    };
-    let wanted = per_block.saturating_mul(launch.blocks()) / WORTH_A_CORE_NANOSECONDS;
-    if wanted < 2 { 1 } else { wanted.min(launch.blocks()).min(*CORES) as usize }
-}
-
 /// Lets a core's work run under an observer that the caller makes on that core.
 pub type Work<'a> = &'a mut dyn FnMut(Option<&mut dyn Observer>);
 
@@ -137,7 +118,7 @@ pub fn run<T: Send>(
     control: &Control,
     each_core: &(dyn Fn(Work) -> T + Sync),
 ) -> (Outcome, Vec<T>) {
-    let cores = if options.serial || launch.is_serial() { 1 } else { cores_for(launch) };
+    let cores = if options.serial || launch.is_serial() { 1 } else { cores::worthwhile(launch) };
     let (started, mut journals) = (Instant::now(), memory.begin_launch(cores));
     let context = Context::new(launch, memory, options, control, cores);
     let core = |journal: &mut Journal| {
@@ -146,13 +127,7 @@ pub fn run<T: Send>(
             guarded(&context, || each_core(&mut |observer| harvest = work(&context, observer, journal, None).0));
         (harvest, result)
     };
-    let results: Vec<_> = std::thread::scope(|scope| {
-        let (own, others) = journals[..cores].split_at_mut(1);
-        let spawn = |journal| std::thread::Builder::new().spawn_scoped(scope, || core(journal)).ok();
-        let helpers: Vec<_> = others.iter_mut().filter_map(spawn).collect();
-        let own = core(&mut own[0]);
-        std::iter::once(own).chain(helpers.into_iter().filter_map(|helper| helper.join().ok())).collect()
-    });
+    let results = cores::spread(&mut journals[..cores], core);
     let last_turn = context.last_turn.load(Relaxed);
     memory.end_launch(journals);
     let elapsed = started.elapsed().as_nanos() as u64 * cores as u64;

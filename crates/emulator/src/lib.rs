@@ -6,6 +6,7 @@
 mod address;
 mod code;
 mod collect;
+mod cores;
 mod exec;
 mod fault;
 mod lanes;
