@@ -1,6 +1,6 @@
 //! Random runs of operations, with registers in every kind of home, against their scalar functions.
 
-use super::{Candidate, Runner};
+use super::{Candidate, Region, Runner};
 use crate::code::{Code, Function, Op, ZERO};
 use crate::lanes::tests::number;
 use crate::lanes::{Affine, Class, Reg, Registers, ops};
@@ -71,7 +71,8 @@ fn native_results_equal_the_scalar_ones() {
             declared_bytes: 0,
             frame_bytes: 0,
         };
-        let (candidate, lane) = (Candidate::of(&function, body).unwrap(), rng.usize(..64));
+        let region = Region { span: body.clone(), loops: vec![body] };
+        let (candidate, lane) = (Candidate::of(&function, &region).unwrap(), rng.usize(..64));
         let mut runner = Runner::new((&function, &candidate), &geometry, 2, true).unwrap();
         assert!(matches!(runner.run((&registers, &LaneSet::single(lane)), &[], None, 1), Ok(0)));
         assert_eq!(runner.commit(&mut registers).count(), 1);
