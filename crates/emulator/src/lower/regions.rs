@@ -25,7 +25,7 @@ pub(super) fn mark(bodies: &mut [Vec<Op>], successors: &[Vec<usize>], layout: &L
     let entered_only_from = |position: usize, range: Range<usize>| {
         predecessors[layout.order[position]].iter().all(|from| range.contains(from))
     };
-    let pair = |[first, second]: &[Range<usize>; 2]| {
+    let pair = |(first, second): (&Range<usize>, &Range<usize>)| {
         let is_entry = |&start: &usize| {
             entered_only_from(start, 0..start)
                 && (start + 1..second.end).all(|position| entered_only_from(position, start..second.end))
@@ -37,8 +37,8 @@ pub(super) fn mark(bodies: &mut [Vec<Op>], successors: &[Vec<usize>], layout: &L
     };
     let single =
         |span: &Range<usize>| is_private(span).then(|| Region { span: span.clone(), loops: vec![span.clone()] });
-    let regions: Vec<_> =
-        layout.loops.iter().filter_map(single).chain(layout.loops.array_windows().filter_map(pair)).collect();
+    let neighbours = layout.loops.iter().zip(layout.loops.iter().skip(1));
+    let regions: Vec<_> = layout.loops.iter().filter_map(single).chain(neighbours.filter_map(pair)).collect();
     for (region, number) in regions.iter().zip(0..) {
         let (code, header) = (Code::Loop(number), &mut bodies[layout.order[region.span.start]]);
         let (outputs, inputs, site) = (Regs::new(), Regs::new(), header[0].site);
