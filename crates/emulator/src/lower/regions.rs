@@ -25,19 +25,21 @@ pub(super) fn mark(bodies: &mut [Vec<Op>], successors: &[Vec<usize>], layout: &L
     let entered_only_from = |position: usize, range: Range<usize>| {
         predecessors[layout.order[position]].iter().all(|from| range.contains(from))
     };
+    let has_one_entry = |span: &Range<usize>| {
+        entered_only_from(span.start, 0..span.start)
+            && span.clone().skip(1).all(|position| entered_only_from(position, span.clone()))
+    };
     let pair = |(first, second): (&Range<usize>, &Range<usize>)| {
-        let is_entry = |&start: &usize| {
-            entered_only_from(start, 0..start)
-                && (start + 1..second.end).all(|position| entered_only_from(position, start..second.end))
-        };
-        (first.end <= second.start && is_private(&(first.start..second.end))).then_some(())?;
-        let span = (0..first.start).rev().take(LONGEST_LEAD_IN).find(is_entry)?..second.end;
-        (is_private(&span) && only_computes(span.start..first.start) && only_computes(first.end..second.start))
+        let starts = (0..first.start).rev().take(LONGEST_LEAD_IN);
+        // Privacy comes first, since it bounds the span's length.
+        let span = starts.map(|start| start..second.end).take_while(is_private).find(has_one_entry)?;
+        (only_computes(span.start..first.start) && only_computes(first.end..second.start))
             .then(|| Region { span, loops: vec![first.clone(), second.clone()] })
     };
     let single =
         |span: &Range<usize>| is_private(span).then(|| Region { span: span.clone(), loops: vec![span.clone()] });
-    let neighbours = layout.loops.iter().zip(layout.loops.iter().skip(1));
+    let neighbours =
+        layout.loops.iter().zip(layout.loops.iter().skip(1)).filter(|(first, second)| first.end <= second.start);
     let regions: Vec<_> = layout.loops.iter().filter_map(single).chain(neighbours.filter_map(pair)).collect();
     for (region, number) in regions.iter().zip(0..) {
         let (code, header) = (Code::Loop(number), &mut bodies[layout.order[region.span.start]]);
