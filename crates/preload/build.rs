@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 
 fn main() {
     println!("cargo::rerun-if-changed=versions.map");
+    // A program that asks for the driver then gets this library, whatever its search path has become.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcuda.so.1");
     let argument = format!("-Wl,--version-script={}/versions.map", env::var("CARGO_MANIFEST_DIR").unwrap());
     // LLD, which rustup's toolchains use, takes a version script beside rustc's own. GNU ld does not.
     let mut probe = Command::new(env::var_os("RUSTC").unwrap());

@@ -67,13 +67,19 @@ impl Channels {
                 .iter()
                 .filter_map(|&scope| self.released.get(&(at.0, at.1, audience(scope, block))))
                 .for_each(|known| offered.absorb(known));
-            let saw = explains.then_some(Observation { region: at.0, offset: at.1, site: access.site });
+            let saw =
+                explains.then_some(Observation { region: at.0, offset: at.1, site: access.site, locks: order.locks });
             for &thread in threads.iter().filter(|_| explains || !offered.is_empty()) {
                 let mind = clocks.mind(thread);
                 mind.saw = saw;
-                mind.ticket = (access.kind == AccessKind::Atomic).then_some(at).or(mind.ticket);
+                if access.kind == AccessKind::Atomic {
+                    mind.draw_ticket(access.site, at);
+                }
                 if order.acquires { &mut mind.known } else { &mut mind.offered }.absorb(&offered);
-                if !order.acquires && (access.kind == AccessKind::Atomic || order.strength == Strength::Volatile) {
+                if !order.acquires
+                    && !order.locks
+                    && (access.kind == AccessKind::Atomic || order.strength == Strength::Volatile)
+                {
                     mind.claimed.absorb(&offered);
                 }
             }

@@ -6,6 +6,7 @@
 use crate::knowledge::{FIRST_WARP, Knowledge, View};
 use crate::shadow::Context;
 use emulator::{AccessKind, BlockId, LaneSet, Scope, SiteId, bits};
+use smallvec::SmallVec;
 
 /// A thread's accesses up to some time and all that it knew then, to be turned into `Knowledge` if anyone looks.
 #[derive(Clone, Default)]
@@ -31,6 +32,8 @@ pub(crate) struct Observation {
     pub region: u64,
     pub offset: u64,
     pub site: SiteId,
+    /// The read took a lock.
+    pub locks: bool,
 }
 
 /// The state of one thread, or what all of a block's threads have in common.
@@ -46,18 +49,22 @@ pub(crate) struct Mind {
     fenced: [Release; 3],
     /// The latest.
     pub saw: Option<Observation>,
-    /// The region and offset of the latest read-modify-write whose result it used.
-    pub ticket: Option<(u64, u64)>,
+    /// For each site, the region and offset of its latest read-modify-write whose result the thread used.
+    tickets: SmallVec<[(SiteId, (u64, u64)); 1]>,
 }
 
 impl Mind {
+    pub fn draw_ticket(&mut self, site: SiteId, counter: (u64, u64)) {
+        self.tickets.retain(|(known, _)| *known != site);
+        self.tickets.push((site, counter));
+    }
     fn absorb(&mut self, other: &Self) {
         self.known.absorb(&other.known);
         self.offered.absorb(&other.offered);
         self.claimed.absorb(&other.claimed);
         self.fenced.iter_mut().zip(&other.fenced).for_each(|(mine, theirs)| mine.absorb(theirs));
         self.saw = other.saw.or(self.saw);
-        self.ticket = other.ticket.or(self.ticket);
+        other.tickets.iter().for_each(|&(site, counter)| self.draw_ticket(site, counter));
     }
 }
 
@@ -238,7 +245,7 @@ impl Clocks {
     }
 
     pub fn holds_ticket(&self, thread: usize, counter: (u64, u64)) -> bool {
-        self.minds_of(thread).any(|mind| mind.ticket == Some(counter))
+        self.minds_of(thread).any(|mind| mind.tickets.iter().any(|(_, drawn)| *drawn == counter))
     }
 
     pub fn last_observation(&self, thread: usize) -> Option<Observation> {

@@ -34,6 +34,8 @@ struct Block {
     /// For memory whose use by other blocks is impossible or left to the screen.
     own: Ledger,
     flights: Flights,
+    /// Some thread has waited for the launch before this one.
+    has_waited: bool,
     named_barriers: FxHashMap<u32, Knowledge>,
 }
 
@@ -53,6 +55,8 @@ pub(crate) struct Detector<'a> {
     geometry: Geometry,
     clustered: bool,
     screen: Screen,
+    /// For the accesses that blocks make before they wait for the launch before this one.
+    early: Option<Screen>,
     block: Box<Block>,
     running: bool,
     waiting: FxHashMap<u64, Box<Block>>,
@@ -71,6 +75,7 @@ impl<'a> Detector<'a> {
             geometry: Geometry::new(launch.block),
             clustered: launch.cluster_size() > 1,
             screen,
+            early: options.starts_early.then(|| Screen::new(launch, true, needs, None)),
             block: Box::default(),
             running: false,
             waiting: FxHashMap::default(),
@@ -79,10 +84,11 @@ impl<'a> Detector<'a> {
         }
     }
 
-    /// The screen, and what the launch needs as far as this core can tell.
-    pub fn finish(mut self) -> (Screen, Needs) {
+    /// The screen, that of the early accesses, and what the launch needs as far as this core can tell.
+    pub fn finish(mut self) -> (Screen, Option<Screen>, Needs) {
         self.screen.settle(&self.geometry);
-        (self.screen, self.wanted)
+        self.early.iter_mut().for_each(|early| early.settle(&self.geometry));
+        (self.screen, self.early, self.wanted)
     }
 
     fn context(&self, site: SiteId, kind: AccessKind, order: Order) -> Context {
@@ -178,6 +184,7 @@ impl Observer for Detector<'_> {
         block.own.shadow.clear();
         block.own.channels.clear();
         block.flights.clear();
+        block.has_waited = false;
         block.named_barriers.clear();
     }
 
@@ -204,6 +211,9 @@ impl Observer for Detector<'_> {
         let is_strong = matches!(access.order.strength, Strength::Atomic | Strength::Volatile);
         let (region, is_own, tracked) = match access.region {
             Region::Global(object) => {
+                if let Some(early) = self.early.as_mut().filter(|_| !self.block.has_waited) {
+                    early.mark(object, access, id.index, &self.geometry);
+                }
                 (object.id(), !precise, self.screen.mark(object, access, id.index, &self.geometry))
             }
             Region::Shared { rank, variable } => {
@@ -301,6 +311,7 @@ impl Observer for Detector<'_> {
                 let released = self.gate(gate).clone();
                 threads.iter().for_each(|thread| self.block.clocks.mind(thread).known.absorb(&released));
             }
+            Sync::AwaitPrimary => block.has_waited = true,
             Sync::AsyncCommit(threads) => block.flights.commit(threads),
             Sync::AsyncWait(threads, groups_left) => self.land(threads, groups_left),
         }

@@ -18,7 +18,7 @@ mod territory;
 mod walk;
 
 use detector::Detector;
-use emulator::{AccessKind, Control, DeviceMemory, Kernel, Launch, Object, Outcome, RunOptions, SiteId};
+use emulator::{AccessKind, Control, DeviceMemory, FaultKind, Kernel, Launch, Object, Outcome, RunOptions, SiteId};
 use screen::Screen;
 use std::ops::Range;
 use std::sync::Arc;
@@ -32,6 +32,8 @@ pub struct Options {
     pub sync: bool,
     pub seed: u64,
     pub footprint: bool,
+    /// The launch may start before the one that it follows has ended.
+    pub starts_early: bool,
     /// No loop runs as native code.
     pub interpret: bool,
 }
@@ -40,6 +42,8 @@ pub struct Checked {
     pub outcome: Outcome,
     /// Empty unless asked for.
     pub footprint: Vec<Touched>,
+    /// The part of it that comes before a block waits for the launch before, if this one starts early.
+    pub early_footprint: Vec<Touched>,
 }
 
 /// The bytes of an object that a launch accessed in one way, in order, and one site that did so.
@@ -108,7 +112,7 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
     let mut needs = Needs::recall(&launch.kernel).and(least);
     loop {
         let scrutiny = needs.scrutiny;
-        let Options { uninit, race, sync, seed, footprint, interpret } = options;
+        let Options { uninit, race, sync, seed, footprint, interpret, .. } = options;
         let run = RunOptions {
             uninit,
             sync,
@@ -121,22 +125,32 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
             return Checked {
                 outcome: emulator::run(launch, memory, run, control, &|work| work(None)).0,
                 footprint: Vec::new(),
+                early_footprint: Vec::new(),
             };
         }
         let guess = (scrutiny != Scrutiny::Thorough && !needs.surprises && !footprint)
             .then(|| launch.kernel.expected_accesses(&launch.arguments, memory));
-        let (outcome, screens) = emulator::run(launch, memory, run, control, &|work| {
+        let (mut outcome, mut screens) = emulator::run(launch, memory, run, control, &|work| {
             let screen = Screen::new(launch, footprint, needs, guess.as_deref());
             let mut detector = Detector::new(launch, options, needs, screen);
             work(Some(&mut detector));
             detector.finish()
         });
-        let asked = screens.iter().map(|(_, wanted)| *wanted).fold(needs, Needs::and);
-        let screen = screens.into_iter().map(|(screen, _)| screen).reduce(Screen::merge);
+        let asked = screens.iter().map(|(.., wanted)| *wanted).fold(needs, Needs::and);
+        let early = screens.iter_mut().filter_map(|(_, early, _)| early.take()).reduce(Screen::merge);
+        let screen = screens.into_iter().map(|(screen, ..)| screen).reduce(Screen::merge);
         let wanted = screen.as_ref().map_or(asked, |screen| screen.verdict().and(asked));
         if !race || wanted == needs || control.interrupt.load(Relaxed) {
             let footprint = screen.filter(|_| footprint).map(|screen| screen.footprint(memory)).unwrap_or_default();
-            return Checked { outcome, footprint };
+            let early_footprint = early.map(|early| early.footprint(memory)).unwrap_or_default();
+            if let Some(raced) = outcome.raced.take()
+                && !emulator::uses_racing_reads(launch, memory, &raced, seed, control)
+            {
+                outcome
+                    .faults
+                    .retain(|fault| !matches!(&fault.kind, FaultKind::Race(race) if !race.missing.is_tolerated()));
+            }
+            return Checked { outcome, footprint, early_footprint };
         }
         memory.undo_launch();
         needs = wanted;

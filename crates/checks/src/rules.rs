@@ -24,10 +24,17 @@ pub(crate) fn judge(
     same_value: impl FnOnce() -> bool,
 ) -> Verdict {
     let relation = clocks.relation(earlier, other, thread);
+    if later.order.read_only && earlier.kind != AccessKind::Read && !matches!(relation, Relation::Unordered) {
+        return Verdict::Race(Missing::Coherence);
+    }
+    // A lock promises more than a flag does: that the next holder's writes come after the last one's.
+    let took_lock = || clocks.last_observation(thread).is_some_and(|seen| seen.locks);
     match relation {
         Relation::Ordered => return Verdict::Ordered,
         // Without an acquire a load can still find a stale line in its cache. Nothing else can go wrong on a GPU.
-        Relation::Offered if later.kind != AccessKind::Read || later.order.uncached => return Verdict::Ordered,
+        Relation::Offered if later.order.uncached || later.kind != AccessKind::Read && !took_lock() => {
+            return Verdict::Ordered;
+        }
         _ => {}
     }
     let both = |kind| earlier.kind == kind && later.kind == kind;

@@ -153,11 +153,19 @@ impl Screen {
         if usage.tracked >> class & 1 == 0 {
             return false;
         }
+        let may_be_stale = access.order.read_only && usage.seen != 1 << READ;
         match self.record {
+            Record::Bitmaps if may_be_stale => {
+                self.end_walks(geometry);
+                self.enter::<true>((object.id(), class), access.pattern, block);
+                return true;
+            }
             Record::Bitmaps => {}
             Record::Territories(shape) => {
                 let territory = self.territories.entry(object.id()).or_default();
                 territory.claim(access.pattern, shape, block);
+                // Only bitmaps show whether the block has written these very bytes.
+                territory.contested |= may_be_stale;
                 self.contested |= territory.contested;
                 return true;
             }
@@ -165,17 +173,17 @@ impl Screen {
         }
         let key = (object.id(), class);
         if !Walk::suits(access.pattern, self.grain) {
-            self.enter(key, access.pattern, block);
+            self.enter::<false>(key, access.pattern, block);
         } else if !self.walks.get_mut(&key).is_some_and(|walk| walk.extend(access.pattern, block))
             && let Some(ended) = Walk::new(access.pattern, block).and_then(|walk| self.walks.insert(key, walk))
         {
-            self.enter(key, &ended.pattern(geometry), ended.block);
+            self.enter::<false>(key, &ended.pattern(geometry), ended.block);
         }
         true
     }
 
-    /// Adds an access to the bitmaps.
-    fn enter(&mut self, (object, class): (u64, usize), pattern: &Pattern, block: u64) {
+    /// Adds an access to the bitmaps. A read through the read-only cache conflicts with its own block's writes too.
+    fn enter<const CACHED: bool>(&mut self, (object, class): (u64, usize), pattern: &Pattern, block: u64) {
         let usage = self.objects.entry(object).or_insert(Usage::new(self.tracked_by_default));
         let (mut recent, mut overlap) = (usage.recent, 0);
         let (index, pages, spare) = (&mut self.index, &mut self.pages, &mut self.spare);
@@ -188,7 +196,7 @@ impl Screen {
             if cell.block != block {
                 *cell = Cell { block, current: [0; 3], earlier: cell.all() };
             }
-            overlap |= opposing(&cell.earlier, class) & bits;
+            overlap |= opposing(&if CACHED { cell.all() } else { cell.earlier }, class) & bits;
             cell.current[class] |= bits;
         });
         usage.recent = recent;
@@ -223,7 +231,7 @@ impl Screen {
     pub fn end_walks(&mut self, geometry: &Geometry) {
         if !self.walks.is_empty() {
             let mut walks = std::mem::take(&mut self.walks);
-            walks.drain().for_each(|(key, walk)| self.enter(key, &walk.pattern(geometry), walk.block));
+            walks.drain().for_each(|(key, walk)| self.enter::<false>(key, &walk.pattern(geometry), walk.block));
             self.walks = walks;
         }
     }

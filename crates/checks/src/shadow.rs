@@ -141,7 +141,7 @@ fn update(
         entry.context == 0 || entry.thread == new.thread && contexts[entry.context as usize - 1].block == later.block
     };
     // Most often only this thread has been here.
-    if cell[2].context | cell[3].context == 0 && is_own(cell[0]) && is_own(cell[1]) {
+    if cell[2].context | cell[3].context == 0 && is_own(cell[0]) && is_own(cell[1]) && !later.order.read_only {
         if later.is_plain_write() {
             (cell[0], cell[1]) = (new, Entry::default());
             return None;

@@ -1,6 +1,7 @@
 """Sets Numba and CuPy up for checking as they are imported: line information, PTX and no memory pools.
 
-cuwhy puts this directory on PYTHONPATH, so the file runs at the start of every interpreter. It imports little.
+cuwhy puts this directory on PYTHONPATH, so the file runs at the start of every interpreter. It imports little. In an
+interpreter that ignores PYTHONPATH, the preloaded library runs it.
 """
 
 from __future__ import annotations
@@ -14,11 +15,14 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from typing import Any
 
+# A script may clear its environment before it imports anything.
+SETTINGS = os.environ.get("CUWHY_SETTINGS")
+
 
 def setting(name: str) -> Any:
     import json
 
-    return json.loads(os.environ["CUWHY_SETTINGS"])[name]
+    return json.loads(SETTINGS or "")[name]
 
 
 def user_scripts() -> Iterator[str]:
@@ -188,11 +192,18 @@ SET_UPS: dict[str, Callable[[Any], None]] = {
 }
 
 
-class Watcher:
+def report_failure(message: str) -> None:
+    """Leaves the run incomplete."""
+    import ctypes
+
+    ctypes.CDLL(None).cuwhy_setup_failed(message.encode())
+
+
+class CuwhyWatcher:
     """Leaves each import to the other finders, and follows some with their set-up."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in SET_UPS or "CUWHY_SETTINGS" not in os.environ:
+        if name not in SET_UPS or not SETTINGS:
             return None
         others = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -206,7 +217,7 @@ class Watcher:
             try:
                 SET_UPS[name](module)
             except AttributeError as error:
-                print(f"cuwhy: this version of `{name}` cannot be set up for checking: {error}", file=sys.stderr)
+                report_failure(f"this version of `{name}` cannot be set up for checking: {error}")
 
         loader.exec_module = execute_and_set_up
         return spec
@@ -225,5 +236,7 @@ def run_hidden_sitecustomize() -> None:
         sys.modules.setdefault("sitecustomize", own)
 
 
-sys.meta_path.insert(0, Watcher())
-run_hidden_sitecustomize()
+if all(type(finder).__name__ != CuwhyWatcher.__name__ for finder in sys.meta_path):
+    sys.meta_path.insert(0, CuwhyWatcher())
+if __name__ == "sitecustomize":
+    run_hidden_sitecustomize()

@@ -1,5 +1,6 @@
 //! The command line.
 
+use crate::collect::Policy;
 use crate::compile::{self, Sources};
 use crate::run::{Job, Target};
 use crate::suppress::Suppressions;
@@ -31,7 +32,7 @@ fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
 }
 
 /// The options that both `cuwhy run` and the compute-sanitizer form take.
-pub fn shared_options() -> [Arg; 7] {
+pub fn shared_options() -> [Arg; 8] {
     [
         option("device", "DEVICE", "Check on the CPU emulator or on a real GPU")
             .value_parser(["cpu", "gpu"])
@@ -49,6 +50,9 @@ pub fn shared_options() -> [Arg; 7] {
             .value_parser(value_parser!(u32).range(1..=MAX_DEVICES))
             .default_value("1"),
         option("device-memory", "SIZE", "The memory of each emulated GPU, such as 512M or 8G").value_parser(size),
+        option("require-cuda-init", "yes|no", "With `no`, a command that never uses CUDA counts as checked")
+            .value_parser(["yes", "no"])
+            .default_value("yes"),
     ]
 }
 
@@ -115,6 +119,7 @@ fn command() -> Command {
                 .about("Print a shell's completion script")
                 .arg(Arg::new("shell").required(true).value_parser(value_parser!(Shell))),
         )
+        .subcommand(Command::new("assemble").hide(true).arg(Arg::new("request").required(true)))
         .subcommand(
             Command::new("debug-ptx")
                 .hide(true)
@@ -180,14 +185,17 @@ pub fn shared_job(options: &ArgMatches) -> Job {
             seed: *options.get_one("seed").expect("it has a default"),
             emulated_devices: *options.get_one("devices").expect("it has a default"),
             device_memory: options.get_one("device-memory").copied(),
-            ..Settings::new(device, PathBuf::new())
+            ..Settings::new(device)
         },
         target: Target::Program(words.remove(0)),
         arguments: words,
         reports: many(options, "report"),
         timeout: options.get_one("timeout").copied(),
         suppressions: suppressions.unwrap_or_else(|problem| usage_error(problem)),
-        policy: Default::default(),
+        policy: Policy {
+            allows_no_cuda: options.get_one::<String>("require-cuda-init").is_some_and(|answer| answer == "no"),
+            ..Policy::default()
+        },
         preloads: Vec::new(),
     }
 }

@@ -1,13 +1,13 @@
 //! The user's private cache, and files that appear whole or not at all.
 
 use crate::failure::{Context, Result, failure};
-use crate::sys;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{env, io};
+use tempfile::TempDir;
 
 const PRIVATE: u32 = 0o700;
 /// An entry that was used more lately than this may be in use, and is never pruned.
@@ -29,7 +29,7 @@ impl Cache {
         let made = DirBuilder::new().recursive(true).mode(PRIVATE).create(&root).and_then(|()| fs::metadata(&root));
         let metadata = made.map_err(|error| unusable(error.to_string()))?;
         // cuwhy runs code from here.
-        if metadata.uid() != sys::user_id() {
+        if metadata.uid() != user_id() {
             return Err(unusable("it belongs to another user".into()));
         }
         if metadata.mode() & 0o777 != PRIVATE {
@@ -52,21 +52,25 @@ impl Cache {
             let abandoned = entries(&group)
                 .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("partial-")));
             abandoned.for_each(|path| drop(fs::remove_dir_all(path)));
-            let partial = TempDir::new(&group.join("partial-"))?;
-            fill(&partial.0)?;
-            fs::rename(&partial.0, &entry).context(format!("cannot make `{}`", entry.display()))?;
+            let partial = temporary_directory(&group.join("partial-"))?;
+            fill(partial.path())?;
+            fs::rename(partial.path(), &entry).context(format!("cannot make `{}`", entry.display()))?;
         }
         Ok(entry)
     }
+}
 
-    /// Removes all but the `keep` entries of a group that were [`touch`]ed last.
-    pub fn prune(&self, group: &str, keep: usize) {
-        let idle = |path: PathBuf| Some((path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default(), path));
-        let mut entries: Vec<_> = entries(&self.root.join(group)).filter_map(idle).collect();
-        entries.sort();
-        for (_, path) in entries.into_iter().skip(keep).filter(|(idle, _)| *idle > IN_USE) {
-            let _ = fs::remove_dir_all(path);
-        }
+fn user_id() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// Removes all but the `keep` entries of a directory that were [`touch`]ed last.
+pub fn prune(group: &Path, keep: usize) {
+    let idle = |path: PathBuf| Some((path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default(), path));
+    let mut entries: Vec<_> = entries(group).filter_map(idle).collect();
+    entries.sort();
+    for (_, path) in entries.into_iter().skip(keep).filter(|(idle, _)| *idle > IN_USE) {
+        let _ = fs::remove_dir_all(path);
     }
 }
 
@@ -99,30 +103,22 @@ pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
         }
         let directory = path.parent().unwrap_or(&path);
         fs::create_dir_all(directory)?;
-        let partial = TempDir(sys::make_unique_dir(&directory.join(".cuwhy-"))?);
-        fs::write(partial.0.join("file"), bytes)?;
-        fs::rename(partial.0.join("file"), path)
+        let partial = tempfile::Builder::new().prefix(".cuwhy-").tempdir_in(directory)?;
+        fs::write(partial.path().join("file"), bytes)?;
+        fs::rename(partial.path().join("file"), path)
     };
     write().context(format!("cannot write `{}`", path.display()))
 }
 
-/// A private directory that is removed when dropped.
-pub struct TempDir(pub PathBuf);
-
-impl TempDir {
-    pub fn new(prefix: &Path) -> Result<Self> {
-        sys::make_unique_dir(prefix).map(Self).context(format!("cannot make a directory `{}*`", prefix.display()))
-    }
-}
-
-impl Drop for TempDir {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
-    }
+/// A private directory whose path starts with `prefix`, and that is removed when dropped.
+pub fn temporary_directory(prefix: &Path) -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(prefix.file_name().unwrap_or_default()).permissions(Permissions::from_mode(PRIVATE));
+    builder.tempdir_in(prefix.parent().unwrap_or(prefix)).context(format!("cannot make `{}*`", prefix.display()))
 }
 
 /// Whether a file exists and was not planted by another user in a directory that all can write to, such as /tmp.
 pub fn is_trusted(path: &Path) -> bool {
     let shared = path.with_file_name(".").metadata().is_ok_and(|directory| directory.mode() & 0o002 != 0);
-    path.metadata().is_ok_and(|file| !shared || file.uid() == sys::user_id())
+    path.metadata().is_ok_and(|file| !shared || file.uid() == user_id())
 }

@@ -1,19 +1,27 @@
 //! Merges the events of all processes into one report, and shows each finding as it comes.
 
+use crate::assemble::Assembler;
 use crate::console::Console;
+use crate::inbox::Letter;
+use crate::processes::Processes;
 use crate::suppress::Suppressions;
 use regex_lite::Regex;
 use report::render::{Report, UncheckedKernel, counted};
-use report::{ApiErrors, Cause, Check, Event, Finding, Incomplete, Kind, Location, Record, Settings, Severity};
+use report::{ApiErrors, Cause, Check, Event, Finding, Incomplete, Kind, Location, Settings, Severity, SharedPulse};
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 /// Unchecked kernels that the summary names; the report has them all.
 const NAMED_KERNELS: usize = 5;
 
-/// What the compute-sanitizer form changes about the findings.
+/// A launch's progress is shown once it has run for about this long.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+/// What the options, most of them compute-sanitizer's, change about the findings.
 #[derive(Default)]
 pub struct Policy {
+    pub allows_no_cuda: bool,
     pub root_process_only: bool,
     /// If there are any, an executable's name must match one.
     pub process_names: Vec<Regex>,
@@ -35,14 +43,23 @@ pub struct Collector {
     pub settings: Settings,
     /// The process that cuwhy started.
     pub root: u32,
-    /// The processes that used CUDA.
-    pub attached: BTreeSet<u32>,
+    pub processes: Processes,
+    pub assembler: Assembler,
     suppressions: Suppressions,
     policy: Policy,
     slots: HashMap<(u32, u64), Slot>,
     /// Checks that are off, but whose faults the program ran into.
     unasked: BTreeSet<Check>,
     notes: BTreeSet<String>,
+    /// What faults have kept from being checked.
+    masked: Vec<Incomplete>,
+    /// When progress was last looked at, and how many launches there had been by then.
+    last_look: (Instant, u64),
+}
+
+pub fn nothing_attached() -> Incomplete {
+    Incomplete::new(Cause::Setup, "no process used CUDA under cuwhy, so nothing was checked")
+        .remedy("run cuwhy where the CUDA program runs, inside any container or ssh; or pass `--require-cuda-init no`")
 }
 
 impl Collector {
@@ -58,7 +75,10 @@ impl Collector {
             console,
             settings,
             root: 0,
-            attached: BTreeSet::new(),
+            processes: Processes::default(),
+            assembler: Assembler::default(),
+            masked: Vec::new(),
+            last_look: (Instant::now(), 0),
             suppressions,
             policy,
             slots: HashMap::new(),
@@ -67,21 +87,42 @@ impl Collector {
         }
     }
 
-    /// Takes one line of the event file.
-    pub fn line(&mut self, line: &[u8]) {
-        match serde_json::from_slice::<Record>(line) {
-            Ok(record) if self.policy.root_process_only && record.process != self.root => {}
-            Ok(record) => self.event(record.process, record.event),
-            Err(_) => self.incomplete(
-                Incomplete::new(Cause::Internal, "a message from the program is damaged, so a finding may be lost")
-                    .remedy("check that the temporary directory has room"),
-            ),
+    pub fn lost_event(&mut self) {
+        let message = "a message from the program did not reach cuwhy whole, so a finding may be lost";
+        self.incomplete(Incomplete::new(Cause::Internal, message));
+    }
+
+    pub fn show_progress(&mut self) {
+        if self.console.interactive
+            && self.settings.device == report::Device::Cpu
+            && self.last_look.0.elapsed() >= PROGRESS_INTERVAL
+        {
+            let launches = self.processes.launches();
+            self.console.progress(self.processes.running().filter(|_| launches == self.last_look.1));
+            self.last_look = (Instant::now(), launches);
         }
     }
 
-    fn event(&mut self, process: u32, event: Event) {
+    pub fn letter(&mut self, letter: Letter) {
+        let Letter { process, event, file, connection, .. } = letter;
+        let is_heard = !self.policy.root_process_only || process == self.root;
+        let Some(event) = event else { return self.lost_event() };
+        if is_heard {
+            self.processes.attach(process);
+        }
         match event {
-            Event::Attached => drop(self.attached.insert(process)),
+            Event::Assemble(request) => {
+                if let Err(failure) = self.assembler.start(request, connection) {
+                    self.incomplete(*failure);
+                }
+            }
+            _ if !is_heard => {}
+            Event::Attached => {}
+            Event::Pulse => match file.and_then(|file| SharedPulse::open(&file).ok()) {
+                Some(pulse) => self.processes.add_pulse(process, pulse),
+                None => self.lost_event(),
+            },
+            Event::Provisional(findings) => drop(self.processes.provisional.insert(process, findings)),
             Event::Finding { id, finding } => {
                 if let Some(slot) = self.finding(process, *finding) {
                     self.slots.insert((process, id), slot);
@@ -93,7 +134,11 @@ impl Collector {
                 None => {}
             },
             Event::Incomplete(incomplete) => self.incomplete(incomplete),
-            Event::Launches(count) => self.report.launches += count,
+            Event::Masked(incomplete) => self.masked.push(incomplete),
+            Event::NoDevice(_) if self.policy.allows_no_cuda => {}
+            Event::NoDevice(incomplete) => self.incomplete(incomplete),
+            Event::BlindSpot(spot) if self.report.blind_spots.contains(&spot) => {}
+            Event::BlindSpot(spot) => self.report.blind_spots.push(spot),
             Event::Unchecked { kernel, reason } => {
                 let unchecked = UncheckedKernel { kernel, reason };
                 if !self.report.unchecked_kernels.contains(&unchecked) {
@@ -105,7 +150,6 @@ impl Collector {
                     self.console.remark(&text);
                 }
             }
-            Event::Progress(progress) => self.console.progress(progress.as_ref()),
         }
     }
 
@@ -165,10 +209,35 @@ impl Collector {
         }
     }
 
+    /// Reports what the processes, which have all ended, did not live to say.
+    fn account_for_silence(&mut self) {
+        for (process, findings) in std::mem::take(&mut self.processes.provisional) {
+            findings.into_iter().for_each(|finding| _ = self.finding(process, finding));
+        }
+        let cut_short = |(_, pulse): (u32, &report::Pulse)| {
+            let message = format!("a process ended before its launch of `{}` had been checked", pulse.kernel());
+            Incomplete::new(Cause::Interrupted, message)
+        };
+        let mut reasons: Vec<Incomplete> = self.processes.busy().map(cut_short).collect();
+        reasons.extend(self.assembler.objections());
+        if self.report.complete && self.report.count(Severity::Error) == 0 {
+            reasons.append(&mut self.masked);
+        }
+        reasons.into_iter().for_each(|reason| self.incomplete(reason));
+        if self.report.complete && self.processes.count() == 0 && !self.policy.allows_no_cuda {
+            self.incomplete(nothing_attached());
+        }
+    }
+
     /// Completes the report, and says what else the user should know about the run.
     pub fn finish(&mut self) {
         self.console.status(None);
-        self.report.processes = self.attached.len() as u64;
+        self.account_for_silence();
+        self.report.processes = self.processes.count();
+        self.report.launches = self.processes.launches();
+        for spot in &self.report.blind_spots {
+            self.console.remark(&format!("not checked: {spot}"));
+        }
         for check in &self.unasked {
             self.console.remark(&format!("the program has a fault that the `{check}` check would show"));
         }

@@ -1,10 +1,10 @@
 //! Where cuwhy's own words go.
 
-use crate::sys;
 use report::render::{Terminal, counted, printable};
-use report::{Finding, Incomplete, Progress};
+use report::{Finding, Incomplete, Pulse};
 use std::env;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::Ordering::Relaxed;
 
 const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -23,7 +23,8 @@ impl Console {
         let set = |name| env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");
         let interactive = io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb");
         let colour = !set("NO_COLOR") && (interactive || set("CLICOLOR_FORCE"));
-        let style = Terminal { colour, width: sys::stderr_width() };
+        let width = rustix::termios::tcgetwinsize(io::stderr()).ok().map(|size| usize::from(size.ws_col));
+        let style = Terminal { colour, width: width.filter(|&width| width > 0) };
         Self { style, interactive, ..Self::prefixed(Box::new(io::stderr()), String::new()) }
     }
 
@@ -50,10 +51,11 @@ impl Console {
         self.write(&text.split('\n').map(line).collect::<String>());
     }
 
-    pub fn progress(&mut self, progress: Option<&Progress>) {
-        let text = progress.map(|Progress { kernel, blocks_done, blocks }| {
-            let percent = u128::from(*blocks_done) * 100 / u128::from(*blocks).max(1);
-            format!("{percent}% of {} in `{kernel}`", counted(*blocks, "block"))
+    pub fn progress(&mut self, launch: Option<&Pulse>) {
+        let text = launch.map(|pulse| {
+            let (done, blocks) = (pulse.blocks_done.load(Relaxed), pulse.blocks.load(Relaxed));
+            let percent = u128::from(done) * 100 / u128::from(blocks).max(1);
+            format!("{percent}% of {} in `{}`", counted(blocks, "block"), pulse.kernel())
         });
         self.status(text.as_deref());
     }

@@ -3,12 +3,12 @@
 use crate::cache::Cache;
 use crate::failure::{Result, failure};
 use crate::toolkit::{self, Compiler};
-use crate::{EXIT_INCOMPLETE, inject, sys};
+use crate::{EXIT_INCOMPLETE, inject, machine};
 use std::io::{self, Write};
 use std::process::Command;
 
 pub fn main() -> i32 {
-    let gpu = match sys::gpu() {
+    let gpu = match machine::gpu() {
         Ok(gpu) => format!("{} (sm_{}), for --device gpu", gpu.name, gpu.architecture),
         Err(problem) => format!("none: {problem}; the emulator needs none"),
     };
@@ -47,7 +47,7 @@ fn host_compiler() -> Result<String> {
 
 fn emulator() -> Result<String> {
     let library = inject::library(&Cache::open()?, report::Device::Cpu)?;
-    let backend = sys::vector_backend(&library).ok_or_else(|| {
+    let backend = machine::vector_backend(&library).ok_or_else(|| {
         failure(
             format!("`{}` cannot be loaded", library.display()),
             "set XDG_CACHE_HOME to a place that is not mounted noexec",

@@ -1,8 +1,8 @@
 //! Puts the checker into a command and all that it starts.
 
 use crate::cache::{self, Cache};
-use crate::failure::{Context, Result};
-use report::{Device, Settings};
+use crate::failure::{Context, Result, failure};
+use report::{Device, Placement, Settings, Variable};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -27,28 +27,50 @@ const GPU_DEFAULTS: [&str; 2] = ["PYTORCH_NO_CUDA_MEMORY_CACHING", "CUPY_COMPILE
 pub fn library(cache: &Cache, device: Device) -> Result<PathBuf> {
     let other = env::var_os("CUWHY_PRELOAD").map(fs::canonicalize).transpose().context("cannot use CUWHY_PRELOAD")?;
     let name = cache::key(&(device, env!("CUWHY_LIBRARY_HASH"), PYTHON_SETUP, &other));
-    let directory = cache.entry("library", &name, |directory| {
-        cache.prune("library", KEPT_LIBRARIES);
-        unpack(directory, device, other.as_deref()).context("cannot unpack cuwhy's library into the cache")
-    })?;
+    let forbids_code = |about: rustix::fs::StatVfs| about.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC);
+    if rustix::fs::statvfs(&cache.root).is_ok_and(forbids_code) {
+        let problem = format!("the cache `{}` is mounted noexec, so cuwhy's library cannot load", cache.root.display());
+        return Err(failure(problem, "set XDG_CACHE_HOME to a place that is not mounted noexec"));
+    }
+    let directory = cache.root.join("library").join(name);
+    unpack(&directory, device, other.as_deref()).context("cannot unpack cuwhy's library into the cache")?;
     cache::touch(&directory);
     Ok(directory.join(LIBRARY_NAME))
 }
 
-fn unpack(directory: &Path, device: Device, other: Option<&Path>) -> io::Result<()> {
+/// Writes whatever is missing or cut short. The loader would skip such a library, and let the program run unchecked.
+fn unpack(directory: &Path, device: Device, other: Option<&Path>) -> std::result::Result<(), String> {
     let library = directory.join(LIBRARY_NAME);
+    let mut files = vec![(python_setup(directory), PYTHON_SETUP.as_bytes())];
+    let mut links = Vec::new();
     match (other, device) {
-        (Some(other), _) => symlink(other, library)?,
-        (None, Device::Cpu) => fs::write(library, EMULATOR_LIBRARY)?,
-        (None, Device::Gpu) => fs::write(library, GPU_LIBRARY)?,
+        (Some(other), _) => links.push((library, other)),
+        (None, Device::Cpu) => files.push((library, EMULATOR_LIBRARY)),
+        (None, Device::Gpu) => files.push((library, GPU_LIBRARY)),
     }
-    fs::create_dir(directory.join(PYTHON_DIRECTORY))?;
-    fs::write(directory.join(PYTHON_DIRECTORY).join("sitecustomize.py"), PYTHON_SETUP)?;
     if device == Device::Cpu {
-        DRIVER_NAMES.iter().try_for_each(|name| symlink(LIBRARY_NAME, directory.join(name)))?;
-        RUNTIME_NAMES.iter().try_for_each(|name| fs::write(directory.join(name), RUNTIME_FACADE))?;
+        files.extend(RUNTIME_NAMES.map(|name| (directory.join(name), RUNTIME_FACADE)));
+        links.extend(DRIVER_NAMES.map(|name| (directory.join(name), Path::new(LIBRARY_NAME))));
+    }
+    if !directory.exists() {
+        cache::prune(directory.parent().unwrap_or(directory), KEPT_LIBRARIES);
+    }
+    for (path, bytes) in files {
+        if !path.metadata().is_ok_and(|file| file.len() == bytes.len() as u64) {
+            cache::write_atomically(&path, bytes).map_err(|failure| failure.message)?;
+        }
+    }
+    for (path, target) in links {
+        match symlink(target, path) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.to_string()),
+            _ => {}
+        }
     }
     Ok(())
+}
+
+fn python_setup(directory: &Path) -> PathBuf {
+    directory.join(PYTHON_DIRECTORY).join("sitecustomize.py")
 }
 
 /// Whether the dynamic loader would take the path for a list, or expand a part of it.
@@ -56,31 +78,54 @@ pub fn confuses_loader(path: &Path) -> bool {
     path.to_string_lossy().contains([' ', ':', ';', '$'])
 }
 
-pub fn prepare(command: &mut Command, library: &Path, preloads: &[OsString], settings: &Settings) -> Result<()> {
+/// Completes the settings, and gives them to the command. `run_dir` is a directory of this run's own.
+pub fn prepare(
+    command: &mut Command,
+    library: &Path,
+    preloads: &[OsString],
+    run_dir: &Path,
+    settings: &mut Settings,
+) -> Result<()> {
     let mut directory = library.parent().expect("the library is in the cache").to_owned();
+    settings.python_setup = python_setup(&directory);
     if confuses_loader(&directory) {
-        let link = settings.run_dir.join("library");
+        let link = run_dir.join("library");
         symlink(directory, &link).context("cannot link to cuwhy's library")?;
         directory = link;
     }
-    // A sanitizer's runtime that the user preloads has to stay first.
-    let libraries = [&inherited("LD_PRELOAD"), preloads, &[directory.join(LIBRARY_NAME).into()]].concat();
-    let (ours, theirs): (Vec<_>, Vec<_>) =
-        libraries.into_iter().partition(|path| Path::new(path).ends_with(LIBRARY_NAME));
-    command.env("LD_PRELOAD", [&theirs, &ours[ours.len() - 1..]].concat().join(OsStr::new(":")));
-    let mut prepend = |name: &str, value: OsString| {
-        command.env(name, [vec![value], inherited(name)].concat().join(OsStr::new(":")));
-    };
-    // AddressSanitizer refuses to start behind a preloaded library, and guards addresses that a GPU's driver maps.
-    prepend("ASAN_OPTIONS", "verify_asan_link_order=0:protect_shadow_gap=0".into());
-    prepend("PYTHONPATH", directory.join(PYTHON_DIRECTORY).into());
-    if settings.device == Device::Cpu {
-        prepend("LD_LIBRARY_PATH", directory.into());
-    } else {
-        command.envs(GPU_DEFAULTS.into_iter().filter(|name| env::var_os(name).is_none()).map(|name| (name, "1")));
+    settings.environment = variables(&directory, settings.device);
+    // The library of an outer run of cuwhy gives way to this one's.
+    let mut theirs = [&inherited("LD_PRELOAD"), preloads].concat();
+    theirs.retain(|path| !Path::new(path).ends_with(LIBRARY_NAME));
+    for variable in &settings.environment {
+        let current = match variable.name.as_str() {
+            "LD_PRELOAD" => Some(theirs.join(OsStr::new(":"))),
+            name => env::var_os(name),
+        };
+        command.envs(variable.adjusted(current.as_deref()).map(|value| (&variable.name, value)));
     }
     command.env(Settings::VARIABLE, serde_json::to_string(settings).context("cannot pass on the current directory")?);
     Ok(())
+}
+
+fn variables(directory: &Path, device: Device) -> Vec<Variable> {
+    let variable = |name: &str, value: &Path, placement| Variable {
+        name: name.into(),
+        value: value.to_string_lossy().into(),
+        placement,
+    };
+    let mut variables = vec![
+        // A sanitizer's runtime that the user preloads has to stay first.
+        variable("LD_PRELOAD", &directory.join(LIBRARY_NAME), Placement::Back),
+        // AddressSanitizer refuses to start behind a preloaded library, and guards addresses that a GPU's driver maps.
+        variable("ASAN_OPTIONS", "verify_asan_link_order=0:protect_shadow_gap=0".as_ref(), Placement::Front),
+        variable("PYTHONPATH", &directory.join(PYTHON_DIRECTORY), Placement::First),
+    ];
+    match device {
+        Device::Cpu => variables.push(variable("LD_LIBRARY_PATH", directory, Placement::Front)),
+        Device::Gpu => variables.extend(GPU_DEFAULTS.map(|name| variable(name, "1".as_ref(), Placement::Default))),
+    }
+    variables
 }
 
 fn inherited(name: &str) -> Vec<OsString> {

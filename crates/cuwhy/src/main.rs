@@ -1,19 +1,23 @@
 //! The `cuwhy` command: builds a program, starts it with the checker inside, and reports what all its processes find.
 
 mod args;
+mod assemble;
 mod cache;
 mod collect;
 mod compile;
 mod console;
+mod descendants;
 mod doctor;
 mod failure;
+mod inbox;
 mod inject;
+mod machine;
 mod manual;
+mod processes;
 mod run;
 mod sanitizer;
 mod supervise;
 mod suppress;
-mod sys;
 mod toolkit;
 
 use clap::ArgMatches;
@@ -51,6 +55,7 @@ fn subcommand(name: &str, options: &ArgMatches) -> Result<i32> {
         }
         "compiler" => format!("{}\n", toolkit::Compiler::find_or_fetch(&cache::Cache::open()?)?.nvcc.display()),
         "completions" => args::completions(options),
+        "assemble" => return assemble::main(options.get_one::<String>("request").expect("it is required")).map(|()| 0),
         "debug-ptx" => {
             let paths = compile::debug_ptx(options.get_one::<PathBuf>("build").expect("it is required"))?;
             paths.iter().map(|path| format!("{}\n", path.display())).collect()

@@ -1,16 +1,17 @@
 //! One check, from the command line's job to the written reports.
 
-use crate::cache::{self, Cache, TempDir};
+use crate::cache::{self, Cache};
 use crate::collect::{Collector, Policy};
 use crate::compile::{self, Sources};
 use crate::console::Console;
 use crate::failure::{Result, failure};
 use crate::supervise::Supervisor;
 use crate::suppress::Suppressions;
-use crate::{EXIT_FINDINGS, EXIT_INCOMPLETE, inject, sys, toolkit};
+use crate::{EXIT_FINDINGS, EXIT_INCOMPLETE, assemble, inject, machine, toolkit};
 use report::render::{Format, Report};
-use report::{Device, Incomplete, Settings, Severity};
+use report::{Address, Cause, Device, Incomplete, Settings, Severity};
 use std::ffi::{OsStr, OsString};
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -64,6 +65,7 @@ pub fn check(mut job: Job, console: Console) -> (Report, Console) {
     let command = words.map(|word| word.to_string_lossy().into_owned()).collect();
     let (suppressions, policy) = (std::mem::take(&mut job.suppressions), std::mem::take(&mut job.policy));
     let mut collector = Collector::new(command, job.settings.clone(), suppressions, policy, console);
+    write_placeholders(&job.reports, &collector.report);
     if let Err(failure) = execute(&job, &mut collector) {
         collector.incomplete(*failure);
     }
@@ -77,10 +79,19 @@ pub fn check(mut job: Job, console: Console) -> (Report, Console) {
     (collector.report, collector.console)
 }
 
+/// If cuwhy is killed, an earlier run's report must not pass for this one's. A pipe can take only one report.
+fn write_placeholders(paths: &[PathBuf], empty: &Report) {
+    let incomplete = vec![Incomplete::new(Cause::Interrupted, "cuwhy was ended before it had finished")];
+    let report = Report { complete: false, incomplete, ..empty.clone() };
+    for path in paths.iter().filter(|path| path.is_file() || !path.exists()) {
+        let _ = Format::of(path).map(|format| cache::write_atomically(path, report.render(format)));
+    }
+}
+
 fn execute(job: &Job, collector: &mut Collector) -> Result<()> {
     let cache = Cache::open()?;
     let library = inject::library(&cache, job.settings.device)?;
-    let gpu = (job.settings.device == Device::Gpu).then(sys::gpu).transpose().map_err(|problem| {
+    let gpu = (job.settings.device == Device::Gpu).then(machine::gpu).transpose().map_err(|problem| {
         failure(
             format!("`--device gpu` needs a GPU, but {problem}"),
             "leave out `--device gpu` to check on the CPU emulator",
@@ -92,6 +103,8 @@ fn execute(job: &Job, collector: &mut Collector) -> Result<()> {
             let build =
                 compile::build(sources, gpu.map(|gpu| gpu.architecture), &cache, &library, &mut collector.console)?;
             collector.settings.debug_ptx_command = build.debug_ptx_command();
+            collector.settings.is_assembled = true;
+            build.substitution.into_iter().for_each(|substitution| collector.incomplete(substitution));
             let mut command = Command::new(build.executable);
             command.arg0(Path::new(".").join(sources.files[0].with_extension("")));
             command
@@ -103,20 +116,24 @@ fn execute(job: &Job, collector: &mut Collector) -> Result<()> {
             && path.as_os_str().len() <= MAX_TEMP_DIR_BYTES
             && !inject::confuses_loader(path)
     };
-    let run_dir = TempDir::new(&Some(env::temp_dir()).filter(usable).unwrap_or("/tmp".into()).join("cuwhy-"))?;
+    let temp_dir = Some(env::temp_dir()).filter(usable).unwrap_or("/tmp".into());
+    let run_dir = cache::temporary_directory(&temp_dir.join("cuwhy-"))?;
     let settings = &mut collector.settings;
-    (settings.run_dir, settings.cache_dir, settings.terminal) =
-        (run_dir.0.clone(), cache.root, collector.console.interactive);
-    inject::prepare(command.args(&job.arguments), &library, &job.preloads, settings)?;
+    let (socket, process) = (run_dir.path().join("socket"), std::process::id() as i32);
+    settings.address = Address { socket, process, secret: RandomState::new().hash_one(process) };
+    settings.assembly_dir = assemble::directory(&cache);
+    settings.cache_dir = cache.root;
+    inject::prepare(command.args(&job.arguments), &library, &job.preloads, run_dir.path(), settings)?;
 
     let supervisor = Supervisor::new(settings)?;
     collector.root = command.spawn().map_err(|error| cannot_start(Path::new(command.get_program()), &error))?.id();
     let status = supervisor.wait(collector, job.timeout);
     collector.report.program_status = status.code().or(status.signal().map(|signal| 128 + signal));
     if let Some(signal) = status.signal().filter(|_| collector.report.complete) {
-        collector.console.remark(&format!("the program was ended by signal {signal} ({})", sys::signal_name(signal)));
+        let name = signal_hook::low_level::signal_name(signal).map(|name| format!(" ({name})")).unwrap_or_default();
+        collector.console.remark(&format!("the program was ended by signal {signal}{name}"));
     }
-    if collector.attached.is_empty() && is_static_cuda_program(Path::new(command.get_program())) {
+    if collector.processes.count() == 0 && is_static_cuda_program(Path::new(command.get_program())) {
         return Err(failure(
             "the executable is linked with `-static`, so cuwhy cannot enter it",
             "relink it without `-static`",

@@ -1,64 +1,99 @@
 //! Runs the program to its end, reading its events meanwhile.
 
 use crate::collect::Collector;
+use crate::descendants;
 use crate::failure::{Context, Result};
-use crate::{cache, sys};
-use report::{Cause, Incomplete};
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use crate::inbox::Inbox;
+use report::{Cause, Device, Incomplete, LOSS_SIGNAL};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::Signal;
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixListener;
-use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::os::unix::net::UnixStream;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// After a timeout, the program has this long to say where it is.
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+/// How long the program has to say where it is, and then again to end.
 const GRACE: Duration = Duration::from_secs(3);
+/// How long a process that is left behind has to end, or to start using CUDA. It may be a server that never does.
+const LINGER: Duration = Duration::from_secs(5);
+const NAMED_PROCESSES: usize = 5;
+const STOP_SIGNALS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
+
+/// How far cuwhy has come in stopping the program.
+#[derive(Clone, Copy)]
+enum Stage {
+    Running,
+    /// The emulators have been asked to stop. The signal follows when they have.
+    Halting {
+        signal: Signal,
+        until: Instant,
+    },
+    Signalled {
+        until: Instant,
+    },
+    Killing,
+}
 
 pub struct Supervisor {
-    events: BufReader<File>,
-    /// The start of a line whose end has not been written yet.
-    partial: Vec<u8>,
-    doorbell: UnixListener,
-    signals: sys::Signals,
-    kill_at: Option<Instant>,
+    inbox: Inbox,
+    signals: SignalDelivery<UnixStream, WithRawSiginfo>,
+    stage: Stage,
     interrupted: bool,
+    /// Since when the processes that the program left behind have not used CUDA.
+    idle_since: Option<Instant>,
+}
+
+/// A bit for each signal that this process ignores.
+fn ignored_signals() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?.trim(), 16).ok()
 }
 
 impl Supervisor {
     /// Call before the program starts, so that no event and no signal is missed.
     pub fn new(settings: &report::Settings) -> Result<Self> {
-        let open = || -> std::io::Result<Self> {
-            fs::write(settings.events_path(), "")?;
-            let doorbell = UnixListener::bind(settings.doorbell_path())?;
-            doorbell.set_nonblocking(true)?;
-            let events = BufReader::new(File::open(settings.events_path())?);
-            Ok(Self {
-                events,
-                partial: Vec::new(),
-                doorbell,
-                signals: sys::Signals::catch()?,
-                kill_at: None,
-                interrupted: false,
-            })
+        let open = || -> io::Result<Self> {
+            // Under nohup, the program must inherit the ignored signal.
+            let ignored = ignored_signals().unwrap_or(0);
+            let stops = STOP_SIGNALS.into_iter().filter(|signal| ignored >> (signal.as_raw() - 1) & 1 == 0);
+            let caught = stops.chain([Signal::CHILD, LOSS_SIGNAL]).map(Signal::as_raw);
+            let (source, sink) = UnixStream::pair()?;
+            let signals = SignalDelivery::with_pipe(source, sink, WithRawSiginfo, caught)?;
+            let inbox = Inbox::open(&settings.address)?;
+            Ok(Self { inbox, signals, stage: Stage::Running, interrupted: false, idle_since: None })
         };
-        sys::adopt_orphans();
-        open().context(format!("cannot make cuwhy's files in `{}`", settings.run_dir.display()))
+        descendants::adopt_orphans();
+        open().context(format!("cannot listen at `{}`", settings.address.socket.display()))
     }
 
     /// Returns when the program has ended, and with it every descendant that uses CUDA.
     pub fn wait(mut self, collector: &mut Collector, timeout: Option<Duration>) -> ExitStatus {
         let mut deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let mut status = None;
+        let (mut status, mut is_quiet) = (None, true);
         loop {
-            sys::wait_until_readable([self.doorbell.as_fd(), self.signals.0.as_fd()], POLL_INTERVAL);
-            while let Some(signal) = self.signals.take() {
-                self.on_signal(&signal, collector);
+            if is_quiet {
+                self.sleep();
             }
-            while let Some((process, raw)) = sys::reap() {
-                status = status.or((process == collector.root).then(|| ExitStatus::from_raw(raw)));
+            let has_children = descendants::reap(|child, ended| {
+                status = status.or((child == collector.root).then_some(ended));
+            });
+            let letters = self.inbox.take();
+            is_quiet = letters.is_empty();
+            letters.into_iter().for_each(|letter| collector.letter(letter));
+            self.read_signals(collector);
+            collector.show_progress();
+            if let Some(status) = status
+                && is_quiet
+                && !(has_children && self.awaits_descendants(collector))
+            {
+                if self.interrupted && collector.report.complete {
+                    collector.incomplete(Incomplete::new(Cause::Interrupted, "the run was stopped by a signal"));
+                }
+                return status;
             }
             if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
                 let seconds = timeout.unwrap_or_default().as_secs_f64();
@@ -66,80 +101,77 @@ impl Supervisor {
                 collector.incomplete(
                     Incomplete::new(Cause::Interrupted, message).remedy("raise --timeout, or check a smaller input"),
                 );
-                self.stop(libc::SIGINT);
+                self.stop(Signal::INT, collector);
             }
-            if self.kill_at.is_some_and(|time| time <= Instant::now()) {
-                signal_descendants(libc::SIGKILL);
+            self.advance(collector);
+        }
+    }
+
+    fn sleep(&self) {
+        let files = self.inbox.files().chain([self.signals.get_read().as_fd()]);
+        let mut files: Vec<PollFd> = files.map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN)).collect();
+        let _ = rustix::event::poll(&mut files, Some(&POLL_INTERVAL));
+    }
+
+    fn read_signals(&mut self, collector: &mut Collector) {
+        for info in self.signals.pending() {
+            let Some(signal) = Signal::from_named_raw(info.si_signo).filter(|signal| *signal != Signal::CHILD) else {
+                continue;
+            };
+            if signal == LOSS_SIGNAL {
+                collector.lost_event();
+                continue;
             }
-            // Each waiting process goes on when its connection closes, after its finding has been shown.
-            let waiting: Vec<_> = self.doorbell.incoming().map_while(std::io::Result::ok).collect();
-            self.read_events(collector);
-            drop(waiting);
-            if let Some(status) = status
-                && !self.has_stragglers(collector)
-            {
-                self.read_events(collector);
-                if !self.partial.is_empty() {
-                    collector.line(&self.partial);
-                }
-                if self.interrupted && collector.report.complete {
-                    collector.incomplete(Incomplete::new(Cause::Interrupted, "the run was stopped by a signal"));
-                }
-                return status;
+            // The terminal sends its signals to the whole foreground group, so the program has it too.
+            if info.si_code != libc::SI_KERNEL {
+                self.stop(signal, collector);
+            } else if self.interrupted {
+                // A program may handle Ctrl-C itself, so only a second one ends it.
+                collector.console.remark("ending the program");
+                self.stage = Stage::Killing;
             }
+            self.interrupted = true;
         }
     }
 
-    fn on_signal(&mut self, signal: &sys::Signal, collector: &mut Collector) {
-        if signal.number == libc::SIGCHLD {
-            return;
-        }
-        if !signal.from_terminal {
-            self.stop(signal.number);
-        } else if self.interrupted {
-            // A program may handle Ctrl-C itself, so only a second one ends it.
-            collector.console.remark("ending the program");
-            self.kill_at = Some(Instant::now());
-        }
-        self.interrupted = true;
-    }
-
-    fn stop(&mut self, signal: i32) {
-        signal_descendants(signal);
-        self.kill_at.get_or_insert(Instant::now() + GRACE);
-    }
-
-    fn read_events(&mut self, collector: &mut Collector) {
-        while self.events.read_until(b'\n', &mut self.partial).is_ok() && self.partial.ends_with(b"\n") {
-            collector.line(&std::mem::take(&mut self.partial));
+    fn stop(&mut self, signal: Signal, collector: &Collector) {
+        if let Stage::Running = self.stage {
+            collector.processes.interrupt_launches();
+            self.stage = Stage::Halting { signal, until: Instant::now() + GRACE };
         }
     }
 
-    fn has_stragglers(&self, collector: &Collector) -> bool {
-        if self.kill_at.is_some() {
-            return !descendants().is_empty();
+    fn advance(&mut self, collector: &Collector) {
+        let now = Instant::now();
+        let is_emulating = || collector.settings.device == Device::Cpu && collector.processes.running().is_some();
+        match self.stage {
+            Stage::Halting { signal, until } if until <= now || !is_emulating() => {
+                descendants::signal_all(signal);
+                self.stage = Stage::Signalled { until: now + GRACE };
+            }
+            Stage::Signalled { until } if until <= now => self.stage = Stage::Killing,
+            Stage::Killing => descendants::signal_all(Signal::KILL),
+            _ => {}
         }
-        let others = collector.attached.iter().any(|&process| process != collector.root);
-        others && descendants().iter().any(|process| collector.attached.contains(process))
     }
-}
 
-fn signal_descendants(signal: i32) {
-    descendants().into_iter().for_each(|process| sys::send_signal(process, signal));
-}
-
-/// The program shares cuwhy's process group, so that it keeps the terminal; its processes are found by parent.
-fn descendants() -> Vec<u32> {
-    let with_parent = |directory: std::path::PathBuf| -> Option<(u32, u32)> {
-        let process = directory.file_name()?.to_str()?.parse().ok()?;
-        let stat = String::from_utf8_lossy(&fs::read(directory.join("stat")).ok()?).into_owned();
-        Some((process, stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?))
-    };
-    let all: Vec<(u32, u32)> = cache::entries(Path::new("/proc")).filter_map(with_parent).collect();
-    let (mut found, mut unvisited) = (Vec::new(), vec![std::process::id()]);
-    while let Some(visited) = unvisited.pop() {
-        unvisited.extend(all.iter().filter(|(_, parent)| *parent == visited).map(|(child, _)| child));
-        found.push(visited);
+    /// The program itself has ended, and some process is left.
+    fn awaits_descendants(&mut self, collector: &mut Collector) -> bool {
+        let left = descendants::all();
+        let matters = |id| collector.processes.is_attached(id) || collector.assembler.is_helper(id);
+        if !matches!(self.stage, Stage::Running) || left.iter().any(|process| matters(process.id)) {
+            self.idle_since = None;
+            return true;
+        }
+        if self.idle_since.get_or_insert_with(Instant::now).elapsed() < LINGER {
+            return true;
+        }
+        let mut names: Vec<String> = left.iter().map(|process| format!("`{}`", process.name)).collect();
+        names.dedup();
+        names.truncate(NAMED_PROCESSES);
+        let message = format!("the program left {} running, and what that does later is not checked", names.join(", "));
+        let remedy = "wait for background jobs before the program ends; start a server outside `cuwhy run`";
+        collector.incomplete(Incomplete::new(Cause::Interrupted, message).remedy(remedy));
+        false
     }
-    found.split_off(1)
 }

@@ -99,11 +99,19 @@ impl Compiler {
         })
     }
 
+    /// The directory above its `bin`.
+    pub fn home(&self) -> PathBuf {
+        let real = self.nvcc.canonicalize().unwrap_or_default();
+        real.ancestors().nth(2).unwrap_or(&real).into()
+    }
+
+    pub fn ptxas(&self) -> PathBuf {
+        on_path(&self.home().join("bin/ptxas")).unwrap_or("ptxas".into())
+    }
+
     /// The directories that may hold its libraries.
     pub fn library_dirs(&self) -> Vec<PathBuf> {
-        let real = self.nvcc.canonicalize().unwrap_or_default();
-        let home = real.ancestors().nth(2).unwrap_or(&real);
-        ["lib64", "lib"].iter().map(|name| home.join(name)).filter(|path| path.is_dir()).collect()
+        ["lib64", "lib"].iter().map(|name| self.home().join(name)).filter(|path| path.is_dir()).collect()
     }
 }
 

@@ -46,8 +46,27 @@ pub fn is_device_address(address: u64) -> bool {
     !matches!(window(address), Window::Other)
 }
 
+pub(crate) fn is_object_address(address: u64) -> bool {
+    matches!(window(address), Window::Object(_))
+}
+
+/// Objects start at scattered places in their windows. Otherwise an index that wraps at 2^32 could step exactly from one
+/// object into another.
 pub(crate) fn object_base(id: usize) -> u64 {
-    FIRST_WINDOW + ((id as u64) << WINDOW_BITS) + MAX_OBJECT_BYTES
+    const ALIGNMENT_BITS: u32 = 21;
+    const PLACE_BITS: u32 = WINDOW_BITS - 2 - ALIGNMENT_BITS;
+    let place = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - PLACE_BITS);
+    FIRST_WINDOW + ((id as u64) << WINDOW_BITS) + MAX_OBJECT_BYTES - (place << ALIGNMENT_BITS)
+}
+
+/// The objects from whose addresses a program gets `address` by clearing the top 16 bits, with the offset in each.
+pub(crate) fn before_truncation(address: u64) -> impl Iterator<Item = (usize, u64)> {
+    const KEPT_BITS: u32 = 48;
+    let low = address % (1 << KEPT_BITS);
+    let is_cleared = matches!(address.cast_signed() >> KEPT_BITS, 0 | -1);
+    let ids = ((low >> WINDOW_BITS) as usize..if is_cleared { MAX_OBJECTS } else { 0 })
+        .step_by(1 << (KEPT_BITS - WINDOW_BITS));
+    ids.map(move |id| (id, low.wrapping_sub(object_base(id) % (1 << KEPT_BITS))))
 }
 
 /// Where the frame at `depth` starts, as seen through pointers to `array`.

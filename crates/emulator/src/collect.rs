@@ -1,7 +1,6 @@
 //! Gathers faults from blocks and cores, so that one mistake is one fault whatever the schedule.
 
-use crate::{Fault, FaultKind, LaneSet, Launch, Spread};
-use crate::{Geometry, Problem};
+use crate::{Fault, FaultKind, Geometry, Kernel, LaneSet, Launch, Problem, SiteId, Spread, Target};
 use rustc_hash::FxHashMap;
 
 /// Faults with equal keys are one mistake.
@@ -79,8 +78,9 @@ impl Collector {
         other.0.into_values().for_each(|entry| self.add(entry));
     }
 
-    /// In order, without what merely follows from an earlier fault, and without blocks after `last_turn`.
-    pub fn finish(self, launch: &Launch, last_turn: u64) -> Vec<Fault> {
+    /// In order, without what merely follows from an earlier fault, and without blocks after `last_turn`. Also says
+    /// whether it has left out a fault on another line.
+    pub fn finish(self, launch: &Launch, last_turn: u64) -> (Vec<Fault>, bool) {
         let mut entries: Vec<Entry> = self.0.into_values().filter(|entry| entry.turn.0 <= last_turn).collect();
         entries.sort_by_key(|entry| entry.turn);
         let line = |site| launch.kernel.info(site).line;
@@ -88,7 +88,7 @@ impl Collector {
             FaultKind::Race(race) => [line(fault.stack[0]), line(race.other_site)],
             _ => [line(fault.stack[0]); 2],
         };
-        let mut kept: Vec<Entry> = Vec::new();
+        let (mut kept, mut hides): (Vec<Entry>, bool) = (Vec::new(), false);
         for mut entry in entries {
             let explains = |earlier: &Entry| {
                 let meet = lines(&earlier.fault).iter().any(|line| lines(&entry.fault).contains(line));
@@ -98,18 +98,40 @@ impl Collector {
                     (Key::Uninitialized { .. }, Key::Uninitialized { .. }) => meet,
                     (Key::Race { tolerated: false, .. }, Key::Uninitialized { .. }) => meet,
                     (Key::Memory { .. }, _) => true,
-                    _ => {
-                        matches!(earlier.fault.kind, FaultKind::BarrierDivergence { .. })
-                            && matches!(entry.key, Key::Race { .. } | Key::Uninitialized { .. })
-                    }
+                    _ => follows(&launch.kernel, &entry.fault, &earlier.fault),
                 }
             };
             if !kept.iter().any(explains) {
                 trim(&mut entry.fault.spread);
                 kept.push(entry);
+            } else {
+                hides |= kept.iter().all(|earlier| lines(&earlier.fault)[0] != lines(&entry.fault)[0]);
             }
         }
-        kept.into_iter().map(|entry| entry.fault).collect()
+        (kept.into_iter().map(|entry| entry.fault).collect(), hides)
+    }
+}
+
+/// Whether a fault of another kind than the `earlier` one can be due to it.
+fn follows(kernel: &Kernel, fault: &Fault, earlier: &Fault) -> bool {
+    match (&earlier.kind, &fault.kind) {
+        // Only a barrier that can stand between two accesses could have ordered them.
+        (FaultKind::BarrierDivergence { other, .. }, FaultKind::Race(race)) => {
+            let [one, another] = [fault.stack[0], race.other_site];
+            let is_straight = !kernel.program.has_loops && kernel.program.functions.len() == 1;
+            let parts = |barrier: &SiteId| (one.min(another)..one.max(another)).contains(barrier);
+            race.other_thread.block == fault.thread.block
+                && kernel.info(one).line != kernel.info(another).line
+                && (!is_straight || [earlier.stack[0], other[0]].iter().any(parts))
+        }
+        (FaultKind::BarrierDivergence { .. }, FaultKind::Uninitialized(read)) => {
+            matches!(read.target, Target::Shared { .. })
+        }
+        // Unwritten memory of the host holds a mark, which makes a wild index.
+        (FaultKind::Uninitialized(read), FaultKind::Memory(_)) => {
+            matches!(&read.target, Target::Object(object) if object.is_host_visible())
+        }
+        _ => false,
     }
 }
 

@@ -195,6 +195,8 @@ pub enum Missing {
     Scope,
     /// The earlier access is a `cp.async` that has not been waited for.
     AsyncWait,
+    /// The later access reads through the read-only cache, which no write of the same launch reaches.
+    Coherence,
     /// A volatile flag is polled or peeked at. Programs do this on purpose, so it is a warning.
     VolatileFlag,
     /// A plain read only decides whether an atomic is worth trying. That is a warning too.

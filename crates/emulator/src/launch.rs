@@ -6,13 +6,13 @@ use crate::exec::{Context, Harvest, Machine, Tracer};
 use crate::lanes::default_float_mode;
 use crate::memory::Journal;
 use crate::{
-    DeviceMemory, Fault, FaultKind, Kernel, Object, Observer, SiteId, Stack, Step, Target, ThreadId, Trace, Wait,
+    Control, DeviceMemory, Fault, FaultKind, Kernel, Object, Observer, RacedWords, SiteId, Stack, Start, Step, Target,
+    ThreadId, Trace, Wait,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// As on an H100.
 pub const MULTIPROCESSORS: u32 = 132;
@@ -28,6 +28,8 @@ pub struct Launch {
     pub arguments: Vec<u8>,
     pub cooperative: bool,
     pub stack_limit: u64,
+    /// Of each thread, which limits how many blocks are resident. 0 if unknown.
+    pub registers: u32,
 }
 
 impl Launch {
@@ -43,12 +45,6 @@ impl Launch {
     pub fn is_serial(&self) -> bool {
         self.kernel.program.communicates || self.cluster_size() > 1
     }
-}
-
-#[derive(Default)]
-pub struct Control {
-    pub interrupt: AtomicBool,
-    pub blocks_done: AtomicU64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,6 +63,10 @@ pub struct RunOptions {
 pub struct Outcome {
     /// In order, one per mistake.
     pub faults: Vec<Fault>,
+    /// There were more, left out because they may follow from those.
+    pub hides_faults: bool,
+    /// If all races are between a read and a write: where, for [`uses_racing_reads`].
+    pub raced: Option<RacedWords>,
     /// What the kernel printed, in the order of its blocks.
     pub output: Vec<u8>,
     pub stopped: Option<Stop>,
@@ -99,12 +99,17 @@ pub enum Stop {
     Internal(String),
 }
 
-/// How many blocks an H100's multiprocessor holds at once, if registers set no limit.
-pub fn blocks_per_multiprocessor(threads: u32, shared_bytes: u64) -> u32 {
+/// How many warps an H100's multiprocessor holds at once. Each quarter of it has 16,384 registers, which it hands out in
+/// eights for each thread.
+pub fn warps_per_multiprocessor(registers: u32) -> u32 {
+    (4 * (16_384 / (32 * registers.max(1).next_multiple_of(8)))).min(64)
+}
+
+pub fn blocks_per_multiprocessor(threads: u32, shared_bytes: u64, registers: u32) -> u32 {
     const SHARED_BYTES: u64 = 228 << 10;
     const RESERVED_PER_BLOCK: u64 = 1 << 10;
     let by_shared = SHARED_BYTES / (shared_bytes.min(SHARED_BYTES).next_multiple_of(128) + RESERVED_PER_BLOCK);
-    (64 / threads.div_ceil(32).max(1)).min(32).min(by_shared as u32)
+    (warps_per_multiprocessor(registers) / threads.div_ceil(32).max(1)).min(32).min(by_shared as u32)
 }
 
 /// Lets a core's work run under an observer that the caller makes on that core.
@@ -164,6 +169,7 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
         printed.extend(harvest.printed);
         stops.extend(harvest.stop);
         outcome.children.extend(harvest.children.into_iter().chain(harvest.tail_children));
+        outcome.raced = outcome.raced.or(Some(harvest.raced).filter(RacedWords::may_be_harmless));
         outcome.native_loops += harvest.native_loops;
         outcome.conditions.extend(harvest.conditions);
         let refused =
@@ -176,7 +182,7 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
     printed.sort_by_key(|(turn, _)| *turn);
     outcome.output = printed.into_iter().flat_map(|(_, text)| text).collect();
     outcome.stopped = stops.into_iter().min_by_key(|(turn, _)| *turn).map(|(_, stop)| stop);
-    outcome.faults = faults.finish(launch, last_turn);
+    (outcome.faults, outcome.hides_faults) = faults.finish(launch, last_turn);
     for fault in &mut outcome.faults {
         if let FaultKind::Uninitialized(read) = &mut fault.kind
             && let Target::Object(object) = &read.target
@@ -195,12 +201,42 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
 /// Reruns the block of `thread` from where the last launch began (or from memory as it is, if that kept no journal),
 /// and leaves memory unchanged. Ends when the thread faults, or after a step for which `until` holds.
 pub fn replay(launch: &Launch, memory: &mut DeviceMemory, thread: ThreadId, until: &dyn Fn(&Step) -> bool) -> Trace {
-    memory.rehearse(|memory| {
-        let (control, options) = (Control::default(), RunOptions { journal: true, ..RunOptions::default() });
+    /// The tracer bounds the work of the thread's own block. This is for the blocks that it waits for.
+    const LONGEST: Duration = Duration::from_secs(20);
+    let tracer = Tracer::new(thread, until, launch.kernel.objects_only_written(&launch.arguments, memory));
+    let options = RunOptions::default();
+    let traced = Control::within(LONGEST, |control| rerun(launch, memory, options, control, Some(tracer), None));
+    traced.map(|(_, trace)| trace).unwrap_or_default()
+}
+
+/// Reruns the last launch, and says whether it makes any use of what it reads from the `raced` words.
+pub fn uses_racing_reads(
+    launch: &Launch,
+    memory: &mut DeviceMemory,
+    raced: &RacedWords,
+    seed: u64,
+    control: &Control,
+) -> bool {
+    let options = RunOptions { seed, interpret: true, ..RunOptions::default() };
+    let rerun = rerun(launch, memory, options, control, None, Some(raced));
+    rerun.ok().is_none_or(|(harvest, _)| harvest.used_racing_read || harvest.stop.is_some())
+}
+
+/// Runs on one core from where the last launch began, and leaves memory unchanged.
+fn rerun(
+    launch: &Launch,
+    memory: &mut DeviceMemory,
+    options: RunOptions,
+    control: &Control,
+    tracer: Option<Tracer>,
+    raced: Option<&RacedWords>,
+) -> Result<(Harvest, Trace), Stop> {
+    memory.rehearse(Start::BeforeLastLaunch, |memory| {
         let mut journals = memory.begin_launch(1);
-        let context = Context::new(launch, memory, options, &control, 1);
-        let traced = guarded(&context, || work(&context, None, &mut journals[0], Some(Tracer::new(thread, until))));
+        let mut context = Context::new(launch, memory, RunOptions { journal: true, ..options }, control, 1);
+        context.raced = raced;
+        let result = guarded(&context, || work(&context, None, &mut journals[0], tracer));
         memory.end_launch(journals);
-        traced.map(|(_, trace)| trace).unwrap_or_default()
+        result
     })
 }

@@ -6,6 +6,7 @@
 mod address;
 mod code;
 mod collect;
+mod control;
 mod cores;
 mod exec;
 mod fault;
@@ -19,9 +20,11 @@ mod trace;
 
 pub use address::is_device_address;
 pub use code::{Kernel, Module, Order, Scope, Site, SiteId, Strength, is_toolkit_header};
+pub use control::Control;
+pub use exec::RacedWords;
 pub use fault::*;
 pub use lanes::{Geometry, LaneSet, Layout, Pattern, bits, vector_backend};
 pub use launch::*;
-pub use memory::{DeviceMemory, HeapOrigin, Object, ObjectKind, push_runs};
+pub use memory::{DeviceMemory, HeapOrigin, Object, ObjectKind, Start, mark_at, push_runs};
 pub use observer::*;
 pub use trace::*;

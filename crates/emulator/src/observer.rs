@@ -48,6 +48,8 @@ pub enum Sync<'a> {
     Fence(&'a LaneSet, Scope),
     Arrive(&'a LaneSet, Gate),
     Pass(&'a LaneSet, Gate),
+    /// A thread has waited for the launch before this one, with which this one may overlap.
+    AwaitPrimary,
     AsyncCommit(&'a LaneSet),
     /// At most this many committed groups of copies stay in flight. With `None`, uncommitted ones end too.
     AsyncWait(&'a LaneSet, Option<u32>),

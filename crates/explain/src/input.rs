@@ -98,6 +98,8 @@ pub struct Write {
 pub enum Writer {
     CopyFromHost,
     CopyFromDevice,
+    /// A copy from this allocation, of which some bytes had never been written.
+    CopyOfUnwritten(Arc<Allocation>),
     Memset,
     Kernel(DeviceCode),
 }
@@ -198,7 +200,36 @@ pub enum HostFaultKind {
         allocation: Allocation,
         copied: Range<u64>,
         unwritten: Vec<Range<u64>>,
+        verdict: Verdict,
     },
+    /// Host code touched `reach`, which is outside pinned or managed memory.
+    HostOverrun {
+        allocation: Allocation,
+        reach: Range<i64>,
+        write: Option<bool>,
+    },
+    /// `call` asks for the time between events that nothing has waited for.
+    EarlyTiming {
+        error: &'static str,
+    },
+    /// The program ends without waiting for the launch `call`, which printed `text`.
+    LostOutput {
+        kernel: String,
+        text: String,
+    },
+    /// `call` comes after the runtime has shut down.
+    LateCall {
+        error: &'static str,
+        only_tidies: bool,
+    },
+}
+
+/// What the shape of some unwritten bytes says of them.
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    pub is_mistake: bool,
+    /// If they could be parts of structs: the size of one.
+    pub period: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -240,6 +271,16 @@ pub enum Limit {
     },
     /// A cooperative launch has more blocks than can be resident.
     Resident {
+        most: u64,
+    },
+    /// With this many registers a thread, a block has room for `most` threads.
+    Registers {
+        registers: u32,
+        most: u32,
+    },
+    /// A thread's stack frame.
+    LocalMemory {
+        bytes: u64,
         most: u64,
     },
     /// A clause such as "the grid is not a multiple of the cluster".
@@ -302,9 +343,13 @@ pub struct Operation {
 #[derive(Clone, Debug)]
 pub enum OperationKind {
     Kernel(DeviceCode),
+    /// What a programmatic dependent launch does before it waits for the launch ahead of it.
+    EarlyKernel(DeviceCode),
     Copy,
     Memset,
     Free,
+    /// `cudaFree` of memory from a pool.
+    FreeAtOnce,
     /// A stream-ordered allocation.
     Allocate,
     /// The host's own load or store.

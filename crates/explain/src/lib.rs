@@ -6,6 +6,7 @@ mod api;
 mod chain;
 mod device;
 mod draft;
+mod gaps;
 mod host;
 mod input;
 mod kernel;
@@ -15,13 +16,14 @@ mod source;
 mod subject;
 mod words;
 
+pub use gaps::*;
 pub use host::is_user_file;
 pub use input::*;
 pub use words::kernel_name;
 
 use draft::{Desk, Draft, Library};
 use emulator::{Fault, Kernel, Launch, Object, Stop};
-use report::{Event, Kind, Location, Reporter};
+use report::{Event, Finding, Kind, Location, Reporter};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -40,6 +42,8 @@ pub struct Explainer {
     library: Library,
     /// The id of the finding for each mistake.
     reported: FxHashMap<Key, u64>,
+    /// See [`Explainer::late_call`].
+    late_calls: FxHashMap<Key, Finding>,
 }
 
 const _: fn() = || {
@@ -64,11 +68,22 @@ impl Explainer {
         let desk = Desk { library: &self.library, settings: reporter.settings() };
         let mut drafts: Vec<(Vec<Key>, Draft)> = Vec::new();
         let mut repeated = Vec::new();
-        for fault in faults.iter().filter(|fault| reporter.wants(kernel::kind(fault))) {
-            if kernel::follows_from_overrun(desk, &context.launch.kernel, fault, faults) {
-                continue;
-            }
-            let key = kernel::key(desk, &context.launch.kernel, fault);
+        let launch = context.launch;
+        let keyed: Vec<(&Fault, Key)> = faults
+            .iter()
+            .filter(|fault| {
+                reporter.wants(kernel::kind(fault))
+                    && !kernel::follows_from_overrun(desk, &launch.kernel, fault, faults)
+            })
+            .map(|fault| (fault, kernel::key(desk, &launch.kernel, fault)))
+            .collect();
+        // The process may be killed while it explains, so the facts go first.
+        let new: Vec<_> = keyed.iter().filter(|(_, key)| !self.reported.contains_key(key)).collect();
+        let has_news = !new.is_empty();
+        if has_news {
+            reporter.provisional(new.iter().map(|(fault, _)| kernel::bare_facts(desk, fault, launch)));
+        }
+        for (fault, key) in keyed {
             if let Some(&id) = self.reported.get(&key) {
                 repeated.push(id);
             } else if !drafts.iter().any(|(keys, _)| keys.contains(&key)) {
@@ -89,19 +104,39 @@ impl Explainer {
             let id = reporter.finding(draft.finish());
             self.reported.extend(keys.into_iter().map(|key| (key, id)));
         }
+        if has_news {
+            reporter.provisional([]);
+        }
     }
 
-    pub fn host_fault(&mut self, reporter: &Reporter, fault: &HostFault) {
+    /// Says whether the facts make a finding.
+    pub fn host_fault(&mut self, reporter: &Reporter, fault: &HostFault) -> bool {
         api::note_failed_allocation(&mut self.library, fault);
-        let kind = api::kind(fault);
-        if !reporter.wants(kind) {
-            return;
-        }
         let desk = Desk { library: &self.library, settings: reporter.settings() };
+        if !reporter.wants(api::kind(fault)) || api::is_harmless(desk, fault) {
+            return false;
+        }
         let key = api::key(desk, fault);
         match self.reported.get(&key) {
             Some(&id) => reporter.send(Event::Repeat { id, times: 1 }),
             None => drop(self.reported.insert(key, reporter.finding(api::explain(desk, fault).finish()))),
+        }
+        true
+    }
+
+    /// Reports a call that failed during the exit, unless [`Explainer::withdraw_late_calls`] follows.
+    pub fn late_call(&mut self, reporter: &Reporter, fault: HostFault) {
+        let desk = Desk { library: &self.library, settings: reporter.settings() };
+        let key = api::key(desk, &fault);
+        if reporter.wants(api::kind(&fault)) && !self.late_calls.contains_key(&key) {
+            self.late_calls.insert(key, api::explain(desk, &fault).finish());
+            reporter.provisional(self.late_calls.values().cloned());
+        }
+    }
+
+    pub fn withdraw_late_calls(&mut self, reporter: &Reporter) {
+        if !std::mem::take(&mut self.late_calls).is_empty() {
+            reporter.provisional([]);
         }
     }
 

@@ -16,15 +16,14 @@ mod peek;
 mod state;
 
 use calls::Call;
-use report::{Cause, Event, Incomplete, Reporter, Settings};
+use process::run::reporter;
+use report::{Cause, Event, Incomplete};
 use runtime::Status;
 use state::State;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
-/// `None` in a process that cuwhy did not start.
-static REPORTER: LazyLock<Option<Reporter>> = LazyLock::new(|| Settings::from_environment().map(Reporter::new));
 static STATE: OnceLock<Mutex<State>> = OnceLock::new();
 
 thread_local! {
@@ -35,7 +34,7 @@ thread_local! {
 /// The lock is not held while the program's own call waits for the GPU, so that its other threads can go on.
 fn state() -> MutexGuard<'static, State> {
     let start = || {
-        let reporter = REPORTER.as_ref().expect("calls are handled only under cuwhy");
+        let reporter = reporter().expect("calls are handled only under cuwhy");
         // The library has its own copy of the standard library, so this does not touch a Rust program's hook.
         std::panic::set_hook(Box::new(|panic| {
             reporter.incomplete(Incomplete::new(Cause::Internal, format!("cuwhy {panic}")))
@@ -49,7 +48,7 @@ fn state() -> MutexGuard<'static, State> {
 }
 
 fn handle(call: Call) -> Status {
-    let result = if REPORTER.is_none() || lifetime::is_forked() || INSIDE.replace(true) {
+    let result = if reporter().is_none() || lifetime::is_forked() || INSIDE.replace(true) {
         call.forward()
     } else {
         let result = catch_unwind(AssertUnwindSafe(|| call.handle()));

@@ -3,7 +3,7 @@
 
 use crate::{INSIDE, STATE, state};
 use explain::HostStack;
-use libc::{SIGSEGV, c_int, c_void, siginfo_t, ucontext_t};
+use libc::{SIGSEGV, c_char, c_int, c_void, siginfo_t, ucontext_t};
 use process::signals;
 use std::panic::catch_unwind;
 use std::sync::Once;
@@ -22,8 +22,10 @@ pub fn is_forked() -> bool {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn construct() {
+static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char) = {
+    extern "C" fn construct(count: c_int, arguments: *const *const c_char) {
+        // SAFETY: glibc passes the program's arguments to a constructor.
+        unsafe { process::run::join(count, arguments) };
         // A buffer may be allocated before the first CUDA call.
         if has_kernels() {
             process::blocks::track();

@@ -24,6 +24,11 @@ pub fn is_vendors(path: &str) -> bool {
     name.is_some_and(|name| NAMES.iter().any(|vendor| name.starts_with(vendor)))
 }
 
+/// Whether a file is a vendor's, or a part of an installed package.
+pub fn is_foreign(path: &str) -> bool {
+    is_vendors(path) || !explain::is_user_file(path)
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Handle {
     /// A `CUlibrary`, which serves all contexts.
@@ -90,6 +95,8 @@ pub struct Module {
 pub struct Kernel {
     pub module: Arc<Module>,
     pub name: String,
+    /// As the source spells it.
+    pub spoken_name: String,
     function: u64,
     pub lean: Option<u64>,
 }
@@ -113,10 +120,24 @@ impl Kernel {
 #[derive(Clone)]
 pub enum Resolved {
     Checked(Arc<Kernel>),
-    Unchecked { name: Arc<str>, reason: Arc<str> },
+    Unchecked { name: Arc<str>, reason: Arc<str>, is_excused: bool },
+}
+
+/// A module that runs as it is.
+pub struct Unchecked {
+    pub handle: Handle,
+    pub reason: String,
+    /// It is not the user's own, or has been reported already.
+    pub is_excused: bool,
 }
 
 impl Resolved {
+    pub fn name(&self) -> &str {
+        match self {
+            Resolved::Checked(kernel) => &kernel.name,
+            Resolved::Unchecked { name, .. } => name,
+        }
+    }
     pub fn checked(&self) -> Option<&Arc<Kernel>> {
         if let Resolved::Checked(kernel) = self { Some(kernel) } else { None }
     }
@@ -157,8 +178,7 @@ impl Resolved {
 #[derive(Default)]
 pub struct Modules {
     pub checked: Vec<Arc<Module>>,
-    /// Those that run as they are, and why.
-    pub skipped: Vec<(Handle, String)>,
+    pub skipped: Vec<Unchecked>,
     functions: FxHashMap<u64, Resolved>,
 }
 
@@ -170,7 +190,7 @@ impl Modules {
     /// Handles may be given out again after this.
     pub fn forget(&mut self, is_gone: impl Fn(Handle, u64) -> bool) {
         self.checked.retain(|module| !is_gone(module.handle, module.context));
-        self.skipped.retain(|(handle, _)| !is_gone(*handle, 0));
+        self.skipped.retain(|module| !is_gone(module.handle, 0));
         self.functions.clear();
     }
 
@@ -189,10 +209,18 @@ impl Modules {
         if let Some(module) = self.checked.iter().rev().find(holds).cloned() {
             let lean = module.checked.kernels[&name].lean.as_ref().and_then(|lean| module.handle.find(lean).ok());
             let function = module.handle.find(&name).unwrap_or(function);
-            return Resolved::Checked(Arc::new(Kernel { module, name, function, lean }));
+            return Resolved::Checked(Arc::new(Kernel {
+                module,
+                spoken_name: explain::kernel_name(&name),
+                name,
+                function,
+                lean,
+            }));
         }
         let owner = get!(cuKernelGetLibrary(function)).or_else(|_| get!(cuFuncGetModule(function)));
-        let skipped = self.skipped.iter().find(|(handle, _)| Ok(handle.address()) == owner);
-        Resolved::Unchecked { name: name.into(), reason: skipped.map_or("it has no PTX", |(_, reason)| reason).into() }
+        let skipped = self.skipped.iter().find(|module| Ok(module.handle.address()) == owner);
+        let (reason, is_excused) =
+            skipped.map_or(("it has no PTX", false), |module| (&module.reason, module.is_excused));
+        Resolved::Unchecked { name: name.into(), reason: reason.into(), is_excused }
     }
 }

@@ -4,10 +4,10 @@ use crate::allocations::{Allocations, Origin};
 use crate::calls::driver_range;
 use crate::contexts::Context;
 use crate::driver::{Answer, Unrestricted, current_context};
-use crate::findings::Teller;
+use crate::findings::{Teller, calling_file};
 use crate::launches::Launches;
 use crate::lifetime;
-use crate::modules::{Handle, Kernel, Module, Modules, Resolved};
+use crate::modules::{Handle, Kernel, Module, Modules, Resolved, is_vendors};
 use explain::{Allocation, HostCall, MemoryKind};
 use instrument::device;
 use report::{Cause, Event, Incomplete, Reporter};
@@ -63,14 +63,22 @@ impl State {
     /// Identifies the kernel of a launch, and names it to the user if it runs unchecked.
     pub fn resolve(&mut self, function: u64) -> Resolved {
         let resolved = self.modules.resolve(function);
-        if let Resolved::Unchecked { name, reason } = &resolved
+        if let Resolved::Unchecked { name, reason, is_excused } = &resolved
             && !name.is_empty()
             && !self.met.contains(&**name)
         {
             self.met.insert(name.to_string());
-            self.teller
-                .reporter
-                .send(Event::Unchecked { kernel: explain::kernel_name(name), reason: reason.to_string() });
+            let (kernel, reporter) = (explain::kernel_name(name), self.teller.reporter);
+            // A vendor's library also launches code that it has compiled or unpacked itself.
+            let is_vendors = || calling_file(&process::stack::capture()).is_some_and(|file| is_vendors(&file));
+            if !is_excused && reporter.settings().kernels.selects_name(name) && !is_vendors() {
+                let remedy =
+                    "check it on the CPU, without `--device gpu`, or build it as one unit with PTX for this GPU";
+                reporter.incomplete(
+                    Incomplete::new(Cause::Unsupported, format!("`{kernel}` ran unchecked: {reason}")).remedy(remedy),
+                );
+            }
+            reporter.send(Event::Unchecked { kernel, reason: reason.to_string() });
         }
         resolved
     }
@@ -124,10 +132,13 @@ impl State {
         Ok(Prepared { number, last_argument: kernel.plan().last_argument(launch, arguments, find), may_be_lean })
     }
 
-    pub fn launched(&mut self, number: u32, call: HostCall) {
+    pub fn launched(&mut self, number: u32, call: HostCall, is_lasting: bool) {
         let Some(launch) = self.launches.by_number.get_mut(&number) else { return };
         let (kernel, reporter) = (launch.kernel.clone(), self.teller.reporter);
         (launch.call, launch.heard) = (Some(call.clone()), reporter.launch(&kernel.name));
+        if launch.heard && !is_lasting {
+            reporter.pulse().begin_launch(&kernel.spoken_name, 0);
+        }
         if !launch.heard || self.met.contains(&kernel.name) {
             return;
         }
@@ -136,7 +147,9 @@ impl State {
         if !kernel.plan().unchecked.is_empty() {
             let (name, which) =
                 (explain::kernel_name(&kernel.name), Vec::from_iter(kernel.plan().unchecked.clone()).join(", "));
-            reporter.send(Event::Note(format!("in `{name}`, these instructions are checked only on the CPU: {which}")));
+            reporter.send(Event::BlindSpot(format!(
+                "these instructions of `{name}`, which only the emulator checks: {which}"
+            )));
         }
     }
 }

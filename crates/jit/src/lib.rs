@@ -14,4 +14,4 @@ use report::Settings;
 use std::sync::LazyLock;
 
 /// `None` in a process that cuwhy did not start, where every call is passed on as it is.
-static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(Settings::from_environment);
+static SETTINGS: LazyLock<Option<&Settings>> = LazyLock::new(|| process::run::reporter().map(|it| it.settings()));

@@ -5,7 +5,6 @@ use crate::argument::{Ptr, Word};
 use ptx::fatbin;
 use report::{Cause, Incomplete};
 use runtime::{Code, Result, Status, Unusable};
-use std::sync::Arc;
 
 const ARCHITECTURE: u32 = 90;
 /// The version of a wrapper whose code was linked from several units.
@@ -26,7 +25,7 @@ pub struct Wrapper {
 /// Reads the code when it is first needed. The module is removed before its library is unloaded.
 pub fn of_wrapper(wrapper: Ptr<Wrapper>) -> Result<Code> {
     let fatbins = fatbins(wrapper)?;
-    Ok(Box::new(move || parse(&texts(&fatbins)?)))
+    Ok(Box::new(move || texts(&fatbins)))
 }
 
 fn fatbins(wrapper: Ptr<Wrapper>) -> Result<Vec<u64>> {
@@ -56,8 +55,6 @@ fn without_device_runtime(fatbins: &[u64]) -> &[u64] {
     }
 }
 
-type Units = std::result::Result<Vec<Arc<ptx::Module>>, Unusable>;
-
 fn texts(fatbins: &[u64]) -> std::result::Result<Vec<String>, Unusable> {
     let mut texts = Vec::new();
     for &address in without_device_runtime(fatbins) {
@@ -65,15 +62,6 @@ fn texts(fatbins: &[u64]) -> std::result::Result<Vec<String>, Unusable> {
         texts.extend(found.map_err(|error| unusable(&error, process::objects::object_name(address)))?);
     }
     Ok(texts)
-}
-
-fn parse(texts: &[String]) -> Units {
-    let unreadable = |error| Unusable::invalid(format!("the PTX cannot be read: {error}"));
-    texts.iter().map(|text| ptx::parse(text).map(Arc::new).map_err(unreadable)).collect()
-}
-
-pub fn of_texts(texts: Vec<String>) -> Code {
-    Box::new(move || parse(&texts))
 }
 
 /// The PTX in the contents of a file.

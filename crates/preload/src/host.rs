@@ -1,51 +1,17 @@
-//! The process as the runtime sees it, and the pages that host and device share.
+//! The process as the runtime sees it.
 #![allow(unsafe_code)]
 
 use crate::session::{self, Entry};
-use crate::{pages, redirect, signals};
+use crate::{arenas, pages, redirect, signals};
 use emulator::{DeviceMemory, Object, ObjectKind};
 use explain::{HostBlock, HostStack};
-use runtime::{Host, PAGE, Protection, Status};
+use runtime::{Host, Protection, Status};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
-
-const ARENA_BYTES: u64 = 256 << 20;
-/// Unused addresses on both sides of an object, so that a pointer that strays that far still names it.
-const MARGINS: Range<u64> = 64 << 10..64 << 20;
-
-/// One piece of memory that is mapped twice: for the program, and for the emulator, which protection does not hinder.
-/// Its addresses are never used again.
-struct Arena {
-    free: Range<u64>,
-    /// From the program's mapping to the emulator's.
-    distance: u64,
-}
-
-impl Arena {
-    fn new(bytes: u64) -> Option<Arena> {
-        let (length, flags) = (bytes as usize, libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
-        // SAFETY: both calls make new mappings where the kernel chooses; an old size of 0 maps the same pages again.
-        let (front, back) = unsafe {
-            let front = libc::mmap(std::ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
-            (front, libc::mremap(front, 0, length, libc::MREMAP_MAYMOVE))
-        };
-        let arena =
-            || Arena { free: front as u64..front as u64 + bytes, distance: (back as u64).wrapping_sub(front as u64) };
-        (front != libc::MAP_FAILED && back != libc::MAP_FAILED).then(arena)
-    }
-}
-
-fn margin(size: u64) -> u64 {
-    size.next_multiple_of(PAGE).clamp(MARGINS.start, MARGINS.end)
-}
-
-/// The program's mapping of each arena.
-static ARENAS: RwLock<Vec<Range<u64>>> = RwLock::new(Vec::new());
+use std::sync::Arc;
 
 /// Reports CUDA's memory that is passed to `free` or `delete`, which would crash on it.
 pub fn claim_free(address: u64) -> bool {
-    let shared = || ARENAS.try_read().is_ok_and(|arenas| arenas.iter().any(|arena| arena.contains(&address)));
-    (emulator::is_device_address(address) || shared())
+    (emulator::is_device_address(address) || arenas::holds(address))
         && session::call(&Entry::named("free"), &|runtime| runtime.freed_by_host(address)) == Status::INVALID_VALUE
 }
 
@@ -79,32 +45,21 @@ impl Host for Process {
         writer(unsafe { std::slice::from_raw_parts_mut(range.start as _, (range.end - range.start) as usize) });
     }
 
-    fn share(&self, memory: &mut DeviceMemory, size: u64, kind: ObjectKind) -> Option<Arc<Object>> {
-        static ARENA: Mutex<Arena> = Mutex::new(Arena { free: 0..0, distance: 0 });
-        let mut arena = ARENA.lock().unwrap_or_else(PoisonError::into_inner);
-        let margin = margin(size);
-        let needed = size.next_multiple_of(PAGE) + 2 * margin;
-        if arena.free.end - arena.free.start < needed {
-            *arena = Arena::new(needed.max(ARENA_BYTES))?;
-            ARENAS.write().unwrap_or_else(PoisonError::into_inner).push(arena.free.clone());
-        }
-        let address = arena.free.start + margin;
-        arena.free.start += needed;
-        // SAFETY: the second mapping is never unmapped or protected, and the margins are this object's alone.
-        Some(unsafe { memory.map_host(address, address.wrapping_add(arena.distance) as _, size, margin, kind) })
+    fn share(&self, memory: &mut DeviceMemory, size: u64, kind: ObjectKind, fresh: bool) -> Option<Arc<Object>> {
+        arenas::share(memory, size, kind, fresh)
+    }
+
+    fn overrun(&self, object: &Object) -> Option<Range<u64>> {
+        arenas::overrun(object)
     }
 
     fn release(&self, object: &Object) {
-        let margin = margin(object.size());
-        let pages = object.base() - margin..object.base() + object.size().next_multiple_of(PAGE) + margin;
-        // SAFETY: the pages are the freed object's alone.
-        unsafe { libc::madvise(pages.start as _, (pages.end - pages.start) as usize, libc::MADV_REMOVE) };
-        self.protect(pages, Protection::Closed);
+        arenas::release(object);
     }
 
     fn adopt(&self, memory: &mut DeviceMemory, range: Range<u64>) -> Arc<Object> {
         // SAFETY: the program must keep registered memory mapped until it unregisters it.
-        unsafe { memory.map_host(range.start, range.start as _, range.end - range.start, 0, ObjectKind::Pinned) }
+        unsafe { memory.map_host(range.start, range.start as _, range.end - range.start, 0, ObjectKind::Pinned, false) }
     }
 
     fn reserve(&self, size: u64, alignment: u64) -> Option<u64> {

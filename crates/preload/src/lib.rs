@@ -3,6 +3,7 @@
 #[macro_use]
 mod session;
 
+mod arenas;
 mod argument;
 mod code;
 mod cudart;

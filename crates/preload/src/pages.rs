@@ -46,5 +46,5 @@ pub fn place(pages: u64, range: Range<u64>, reserved: Range<u64>) -> bool {
 pub fn show(memory: &mut DeviceMemory, range: Range<u64>, reserved: Range<u64>) -> Arc<Object> {
     let (start, size) = (range.start, range.end - range.start);
     // SAFETY: pages have been placed in all of the range, and a backing is never unmapped.
-    unsafe { memory.map_host(start, backing(start, reserved) as _, size, GRANULARITY, ObjectKind::Device) }
+    unsafe { memory.map_host(start, backing(start, reserved) as _, size, GRANULARITY, ObjectKind::Device, false) }
 }

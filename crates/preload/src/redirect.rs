@@ -1,7 +1,6 @@
 //! Sends the calls of a CUDA runtime that is linked into an executable or library to this one's exports.
 #![allow(unsafe_code)]
 
-use crate::session;
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
 use process::elf::{Elf, Mapped, Symbol};
 use process::objects::{Loaded, OWN_PATH, file_name, loaded_objects};
@@ -86,7 +85,7 @@ fn is_redirected(name: &[u8]) -> bool {
 }
 
 fn refuse(incomplete: Incomplete) {
-    if let Some(reporter) = session::reporter() {
+    if let Some(reporter) = process::run::reporter() {
         reporter.send(Event::Attached);
         reporter.incomplete(incomplete);
     }

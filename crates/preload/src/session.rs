@@ -2,12 +2,13 @@
 #![allow(unsafe_code)]
 
 use crate::{host, signals};
-use report::{Cause, Event, Incomplete, Reporter, Settings};
+use process::run::reporter;
+use report::{Cause, Event, Incomplete, Settings};
 use runtime::{Activity, Result, Runtime, Status, Thread, Watch};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, OnceLock, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, TryLockError};
 use std::time::Duration;
 
 /// Exports each function under each of its names. A name that ends in `_ptsz` or `_ptds` takes stream 0 to be the
@@ -94,6 +95,8 @@ pub struct Session {
 static SESSION: OnceLock<Session> = OnceLock::new();
 /// CUDA was in use before the `fork` that made this process.
 static FORKED: AtomicBool = AtomicBool::new(false);
+/// The process has come to the point in its exit at which CUDA's runtime shuts down.
+static UNLOADING: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -108,13 +111,6 @@ thread_local! {
     static PLACE: Cell<Place> = const { Cell::new(Place::Program) };
     static ALIAS: Cell<Option<&'static Entry>> = const { Cell::new(None) };
     pub static LAST_ERROR: Cell<Status> = const { Cell::new(Status::SUCCESS) };
-}
-
-/// `None` in a process that cuwhy did not start.
-pub fn reporter() -> Option<&'static Arc<Reporter>> {
-    static REPORTER: LazyLock<Option<Arc<Reporter>>> =
-        LazyLock::new(|| Settings::from_environment().map(|settings| Arc::new(Reporter::new(settings))));
-    REPORTER.as_ref()
 }
 
 /// The session, if the program has made a CUDA call.
@@ -201,10 +197,18 @@ pub fn enter(entry: &Entry, body: Body) -> Status {
     let entry = ALIAS.get().unwrap_or(entry);
     if !entry.api.starts_with("cuda") {
         return call(entry, &|runtime| {
-            crate::driver::admit(runtime, entry.api).and_then(|()| body(runtime)).map_err(runtime::Failure::of_driver)
+            let admitted = crate::driver::admit(runtime, entry.api).and_then(|()| runtime.require_device());
+            admitted.and_then(|()| body(runtime)).map_err(runtime::Failure::of_driver)
         });
     }
+    static FIRST_USE: Once = Once::new();
+    // SAFETY: the library is never unloaded. As with CUDA's, the destructors of older objects run after this handler.
+    FIRST_USE.call_once(|| _ = unsafe { libc::atexit(unload) });
     let status = call(entry, &|runtime| {
+        if UNLOADING.load(Relaxed) && runtime.call_needs_device() {
+            return Err(too_late(runtime, entry.api, body));
+        }
+        runtime.require_device()?;
         let outcome = body(runtime);
         // These only ask, and libraries call them to learn whether there is a context.
         if !matches!(
@@ -219,6 +223,19 @@ pub fn enter(entry: &Entry, body: Body) -> Status {
         LAST_ERROR.set(status);
     }
     status
+}
+
+extern "C" fn unload() {
+    UNLOADING.store(true, Relaxed);
+}
+
+fn too_late(runtime: &mut Runtime, api: &str, body: Body) -> runtime::Failure {
+    let is_any = |words: &[&str]| words.iter().any(|word| api.contains(word));
+    // What the program means to give back is no leak.
+    if is_any(&["Free", "Destroy", "Unregister", "Reset"]) {
+        let _ = body(runtime);
+    }
+    runtime.late_call(!is_any(&["Launch", "Memcpy", "Memset", "Malloc", "Alloc"]))
 }
 
 /// Runs one API call.

@@ -8,13 +8,17 @@ use libc::{SIGBUS, SIGINT, SIGSEGV, SIGTRAP, c_int, siginfo_t, ucontext_t};
 use process::signals::{on_roomy_stack, pass_on};
 use runtime::Touch;
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const TRAP_FLAG: i64 = 1 << 8;
 const WRITE_FAULT: i64 = 2;
 const ACCESS_DENIED: c_int = 2;
+/// This many steps take about a second.
+const NOTICEABLE_STEPS: u64 = 200_000;
+
 thread_local! {
-    /// The addresses whose pages are open for the one instruction that is being stepped over.
-    static STEPPING: Cell<[u64; 4]> = const { Cell::new([0; 4]) };
+    /// The addresses whose pages are open for the one instruction that is being stepped over. A gather has the most.
+    static STEPPING: Cell<[u64; 32]> = const { Cell::new([0; 32]) };
 }
 
 fn take_over(signal: c_int) {
@@ -68,33 +72,43 @@ fn interrupted_stack() -> HostStack {
 
 /// If the runtime is busy, its next call reports them.
 pub fn report_races(session: &Session) {
-    if session.watch.has_races() && !session::is_in_runtime() {
+    if session.watch.has_news() && !session::is_in_runtime() {
         on_roomy_stack(|| _ = session.try_with(1, runtime::Runtime::report_host_races));
     }
 }
 
 fn page_fault(session: &Session, address: u64, machine: &mut Machine) -> bool {
     let write = machine[libc::REG_ERR as usize] & WRITE_FAULT != 0;
-    let mut open = STEPPING.get();
-    let slot = open.iter_mut().find(|slot| **slot == 0);
-    let touch = session.watch.touch(address..address + 1, write, slot.is_some(), &interrupted_stack);
-    match (touch, slot) {
-        (Touch::Foreign, _) => blame(session, &[address], Some(write)),
-        (Touch::Step, Some(slot)) => {
-            *slot = address;
-            STEPPING.set(open);
-            take_over(SIGTRAP);
-            machine[libc::REG_EFL as usize] |= TRAP_FLAG;
-        }
-        _ => report_races(session),
+    match session.watch.touch(address..address + 1, write, &interrupted_stack) {
+        Touch::Foreign => return blame(session, &[address], Some(write)) && crate::arenas::open_page(address),
+        Touch::Step => begin_step(address, machine),
+        Touch::Retry => report_races(session),
     }
-    touch != Touch::Foreign
+    true
+}
+
+fn begin_step(address: u64, machine: &mut Machine) {
+    static STEPS: AtomicU64 = AtomicU64::new(0);
+    let mut open = STEPPING.get();
+    open.iter_mut().find(|slot| **slot == 0).into_iter().for_each(|slot| *slot = address);
+    STEPPING.set(open);
+    take_over(SIGTRAP);
+    machine[libc::REG_EFL as usize] |= TRAP_FLAG;
+    if STEPS.fetch_add(1, Relaxed) == NOTICEABLE_STEPS {
+        let text = "the host works on the same pages as unfinished device work, which is slow under cuwhy; \
+            give each side its own allocation to avoid that";
+        on_roomy_stack(|| {
+            _ = process::run::reporter().inspect(|reporter| reporter.send(report::Event::Note(text.into())))
+        });
+    }
 }
 
 fn end_step(session: &Session, machine: &mut Machine) -> bool {
     let open = STEPPING.take();
     if open[0] != 0 {
-        open.into_iter().filter(|address| *address != 0).for_each(|address| session.watch.restore(address));
+        open.into_iter()
+            .filter(|address| *address != 0)
+            .for_each(|address| session.watch.restore(address..address + 1));
         machine[libc::REG_EFL as usize] &= !TRAP_FLAG;
     }
     open[0] != 0
@@ -112,16 +126,19 @@ fn blame_device_pointer(session: &Session, machine: &Machine) {
     match instruction::memory_operand((start..start.saturating_add(15)).map_while(byte), &registers) {
         Some((address, write)) => blame(session, &[address], write),
         None => blame(session, &[REG_RSI, REG_RDI].map(|register| machine[register as usize] as u64), None),
-    }
+    };
 }
 
-/// Reports the first of `addresses` that is in device memory or in freed memory of both sides.
-fn blame(session: &Session, addresses: &[u64], write: Option<bool>) {
+/// Reports the first of `addresses` that is in or beside CUDA's memory. Says whether the program may go on.
+fn blame(session: &Session, addresses: &[u64], write: Option<bool>) -> bool {
+    let mut survives = false;
     if !session::is_in_runtime() {
         let stack = interrupted_stack();
         let report = |runtime: &mut runtime::Runtime| {
-            addresses.iter().any(|address| runtime.host_touched(*address, write, stack.clone()))
+            let found = addresses.iter().find(|address| runtime.host_touched(**address, write, stack.clone()));
+            found.is_some_and(|address| runtime.is_beside_shared_memory(*address))
         };
-        on_roomy_stack(|| _ = session.try_with(1000, report));
+        on_roomy_stack(|| survives = session.try_with(1000, report) == Some(true));
     }
+    survives
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::{redirect, session};
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 unsafe extern "C" {
@@ -21,12 +21,16 @@ extern "C" fn __gmon_start__() {
     let _ = std::panic::catch_unwind(redirect::examine_new_objects);
 }
 
-/// For a program built with `-pg`, which has the hook itself.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn construct() {
-        let _ = std::panic::catch_unwind(redirect::examine_new_objects);
+static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char) = {
+    extern "C" fn construct(count: c_int, arguments: *const *const c_char) {
+        let _ = std::panic::catch_unwind(|| {
+            // SAFETY: glibc passes the program's arguments to a constructor.
+            unsafe { process::run::join(count, arguments) };
+            // For a program built with `-pg`, which has the hook itself.
+            redirect::examine_new_objects();
+        });
     }
     construct
 };
@@ -37,6 +41,6 @@ extern "C" fn finish(status: c_int, _: *mut c_void) {
 
 /// For `cuwhy doctor`, which loads the library to ask.
 #[unsafe(no_mangle)]
-extern "C" fn cuwhy_vector_backend() -> *const std::ffi::c_char {
+extern "C" fn cuwhy_vector_backend() -> *const c_char {
     std::ffi::CString::new(emulator::vector_backend()).unwrap_or_default().into_raw()
 }

@@ -1,13 +1,17 @@
 //! What a preloaded library can learn of its host: call stacks, mappings and `malloc` blocks.
 //!
-//! A library that links this crate exports `malloc` and its relatives, which pass each call on to the program's own.
+//! A library that links this crate exports `malloc`, `execve`, `sigaction` and their relatives, which pass each call
+//! on to the program's own.
 #![allow(unsafe_code)]
 
 pub mod blocks;
+mod children;
 pub mod elf;
 mod hooks;
 pub mod objects;
 pub mod python;
+mod python_setup;
+pub mod run;
 pub mod signals;
 pub mod stack;
 pub mod variables;

@@ -2,7 +2,7 @@
 //!
 //! A fatbin is a 16-byte header and a run of entries, each a header and a payload. All numbers are little-endian.
 
-use crate::MAX_TEXT_BYTES;
+use crate::{MAX_TEXT_BYTES, notes};
 use object::{Object, ObjectSection};
 use std::fmt;
 use std::io::Read;
@@ -71,6 +71,8 @@ pub struct Entry<'a> {
     flags: u64,
     unpacked_bytes: u64,
     payload: &'a [u8],
+    /// Those that a driver gives ptxas for this entry.
+    options: &'a [u8],
 }
 
 fn number(bytes: &[u8], at: usize, width: usize) -> Result<u64, Error> {
@@ -80,6 +82,12 @@ fn number(bytes: &[u8], at: usize, width: usize) -> Result<u64, Error> {
 
 fn split(bytes: &[u8], at: u64) -> Result<(&[u8], &[u8]), Error> {
     bytes.split_at_checked(at as usize).ok_or(Error::Truncated)
+}
+
+/// A field of an entry's header leads to the place and the length of the options, if it has any.
+fn options_in(header: &[u8]) -> Option<&[u8]> {
+    let at = number(header, 20, 4).ok().filter(|at| *at >= ENTRY_HEADER_BYTES as u64)? as usize;
+    header.get(number(header, at, 4).ok()? as usize..)?.get(..number(header, at + 4, 4).ok()? as usize)
 }
 
 /// The length of a whole fatbin, from its first [`HEADER_BYTES`] bytes.
@@ -110,6 +118,7 @@ pub fn entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
             architecture: number(header, 28, 4)? as u32,
             specific: flags & ARCHITECTURE_SPECIFIC != 0,
             flags,
+            options: options_in(header).unwrap_or_default(),
             unpacked_bytes: number(header, 56, 8)?,
             payload: if flags & (LZ4 | ZSTD) == 0 { padded } else { split(padded, number(header, 16, 4)?)?.0 },
         });
@@ -156,9 +165,18 @@ pub fn best_entries(fatbin: &[u8], architecture: u32) -> Result<Vec<Entry<'_>>, 
     Ok(ptx)
 }
 
-/// The texts of [`best_entries`].
+/// The texts of [`best_entries`], with their [`notes`].
 pub fn best_ptx(fatbin: &[u8], architecture: u32) -> Result<Vec<String>, Error> {
-    best_entries(fatbin, architecture)?.iter().map(Entry::text).collect()
+    let has_machine_code = entries(fatbin)?.iter().any(|entry| entry.kind == Kind::Cubin);
+    let noted = |entry: &Entry| {
+        let mut text = entry.text()?;
+        notes::add_options(&mut text, &String::from_utf8_lossy(entry.options));
+        if has_machine_code {
+            notes::mark_assembled(&mut text);
+        }
+        Ok(text)
+    };
+    best_entries(fatbin, architecture)?.iter().map(noted).collect()
 }
 
 /// The fatbins that lie one after another, with zeros between them, in a section of a host executable.

@@ -1,6 +1,7 @@
 //! Fatbin containers, and PTX text to tree and back.
 
 pub mod fatbin;
+pub mod notes;
 mod parse;
 mod print;
 mod tree;

@@ -22,6 +22,7 @@ fn emulate(probe: &Probe) -> Result<Vec<u64>, String> {
     let unit = ptx::parse(&module(std::slice::from_ref(probe))).map_err(|error| error.to_string())?;
     let loaded = Module::load(vec![Arc::new(unit)], &|_| None, &mut memory)?;
     let launch = Launch {
+        registers: 0,
         kernel: loaded.kernel("probe0").unwrap(),
         grid: [(probe.threads / BLOCK) as u32, 1, 1],
         block: [BLOCK as u32, 1, 1],

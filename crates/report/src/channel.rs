@@ -1,26 +1,51 @@
 //! How findings leave a checked process.
 //!
-//! All processes of a run append to one file, a JSON line in one `write` per event. Nothing is buffered and no
-//! descriptor is kept, so findings survive a crash, `_exit`, SIGKILL, `fork` and a program that closes every file.
+//! Each event is one connection to a socket of the command line, and one line of JSON. Nothing is buffered and no
+//! descriptor is kept, so findings survive a crash, `_exit`, SIGKILL, `fork` and a program that closes every file. No
+//! disk is needed either.
 
-use crate::{ApiErrors, Check, Finding, Kind, Location, Process, Settings, Severity};
+use crate::{
+    ApiErrors, AssemblyRequest, Check, Finding, Incomplete, Kind, Process, Pulse, Settings, Severity, SharedPulse,
+};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
-use std::fs::OpenOptions;
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
+use std::io::{self, IoSlice, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long a process waits for its finding to be shown before it goes on.
 const DISPLAY_WAIT: Duration = Duration::from_secs(5);
-/// Launch counts are sent at most this often, after the first few.
-const COUNT_INTERVAL_MS: u64 = 50;
-const EAGERLY_COUNTED: u64 = 64;
+/// Tells the command line that an event could not be sent. Any other process that gets it ignores it.
+pub const LOSS_SIGNAL: Signal = Signal::URG;
 
-/// A line of the event file.
+/// Where the command line listens.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Address {
+    /// A socket in the file system, for processes with a network of their own. The same name in Linux's abstract
+    /// namespace outlasts a program that empties the temporary directory.
+    pub socket: PathBuf,
+    /// Other users can reach an abstract socket, but cannot read this from the environment.
+    pub secret: u64,
+    pub process: i32,
+}
+
+impl Address {
+    pub fn sockets(&self) -> io::Result<[SocketAddr; 2]> {
+        let name = self.socket.as_os_str().as_encoded_bytes();
+        Ok([SocketAddr::from_abstract_name(name)?, SocketAddr::from_pathname(&self.socket)?])
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Record {
-    pub process: u32,
+pub struct Message {
+    pub secret: u64,
     pub event: Event,
 }
 
@@ -28,6 +53,10 @@ pub struct Record {
 pub enum Event {
     /// The process uses CUDA, and cuwhy is in it.
     Attached,
+    /// The message carries the file of the process's [`Pulse`].
+    Pulse,
+    /// Findings to show if the process ends before it has sent others, or none, in their place.
+    Provisional(Vec<Finding>),
     /// `id` is unique within the process.
     Finding {
         id: u64,
@@ -39,92 +68,59 @@ pub enum Event {
         times: u64,
     },
     Incomplete(Incomplete),
-    /// So many more launches were checked.
-    Launches(u64),
+    /// Something went unchecked because of a fault. That needs saying only if the user hears of no error.
+    Masked(Incomplete),
+    /// The program was shown no device.
+    NoDevice(Incomplete),
     /// A kernel ran without checks, as it does on a GPU when it has no PTX.
     Unchecked {
         kernel: String,
         reason: String,
     },
+    /// The program did something in which a check has a known blind spot.
+    BlindSpot(String),
     /// A remark for the user that is no finding.
     Note(String),
-    /// `None` when the slow launch has ended.
-    Progress(Option<Progress>),
+    /// The connection closes when ptxas has answered.
+    Assemble(AssemblyRequest),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Progress {
-    pub kernel: String,
-    pub blocks_done: u64,
-    pub blocks: u64,
-}
-
-/// Why a part of the program was not checked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Incomplete {
-    pub cause: Cause,
-    pub message: String,
-    pub location: Option<Location>,
-    pub notes: Vec<String>,
-    pub remedy: Option<String>,
-}
-
-impl Incomplete {
-    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), location: None, notes: Vec::new(), remedy: None }
-    }
-
-    #[must_use]
-    pub fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
-    }
-
-    #[must_use]
-    pub fn at(self, location: Option<Location>) -> Self {
-        Self { location, ..self }
-    }
-}
-
-/// Whose fault it is that a check is incomplete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Cause {
-    /// The program could not be built or started, or was built in a way that cannot be checked.
-    Setup,
-    Unsupported,
-    Limit,
-    /// By Ctrl-C or `--timeout`.
-    Interrupted,
-    /// A bug in cuwhy.
-    Internal,
-}
-
-/// The sending end of the channel. It takes no lock, so any thread may use it at any time.
+/// The sending end of the channel. Any thread may use it at any time.
 pub struct Reporter {
     settings: Settings,
-    started: Instant,
+    pulse: OnceLock<SharedPulse>,
     findings: AtomicU64,
     derailed: AtomicBool,
     selected_launches: AtomicU64,
-    unsent_launches: AtomicU64,
-    counts_sent_ms: AtomicU64,
 }
 
 impl Reporter {
     pub fn new(settings: Settings) -> Self {
-        Self {
-            settings,
-            started: Instant::now(),
-            findings: AtomicU64::new(0),
-            derailed: AtomicBool::new(false),
-            selected_launches: AtomicU64::new(0),
-            unsent_launches: AtomicU64::new(0),
-            counts_sent_ms: AtomicU64::new(0),
-        }
+        let (pulse, findings, derailed, selected_launches) = Default::default();
+        Self { settings, pulse, findings, derailed, selected_launches }
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// Made on first use. That is at a launch, after which a forked child cannot use CUDA, so no two processes share one.
+    pub fn pulse(&self) -> &Pulse {
+        self.pulse.get_or_init(|| match SharedPulse::create() {
+            Ok((pulse, file)) => {
+                self.deliver(Event::Pulse, Some(file.as_fd()));
+                pulse
+            }
+            Err(error) => {
+                self.report_loss(&error, None);
+                SharedPulse::unshared()
+            }
+        })
+    }
+
+    /// For a signal handler, which must not make it.
+    pub fn existing_pulse(&self) -> Option<&Pulse> {
+        self.pulse.get().map(|pulse| &**pulse)
     }
 
     /// Whether findings of this kind are asked for. The command line drops the others, so asking only saves work.
@@ -134,16 +130,18 @@ impl Reporter {
     }
 
     /// Sends a finding, and returns when it has been shown, with its id for [`Event::Repeat`].
-    pub fn finding(&self, mut finding: Finding) -> u64 {
-        let program = std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned();
-        finding.process = Some(Process { id: std::process::id(), program });
-        finding.test = finding.test.or_else(running_test);
+    pub fn finding(&self, finding: Finding) -> u64 {
         let id = self.findings.fetch_add(1, Relaxed);
         let fails_a_call = matches!(finding.kind.check(), Check::Memory | Check::Api) || finding.kind == Kind::Deadlock;
         self.derailed.fetch_or(fails_a_call && finding.severity == Severity::Error, Relaxed);
-        self.send(Event::Finding { id, finding: Box::new(finding) });
-        self.wait_until_shown();
+        // Waiting keeps a finding ahead of whatever the program prints in answer to the fault.
+        self.send_and_wait(Event::Finding { id, finding: Box::new(signed(finding)) }, Some(DISPLAY_WAIT));
         id
+    }
+
+    /// See [`Event::Provisional`].
+    pub fn provisional(&self, findings: impl IntoIterator<Item = Finding>) {
+        self.send(Event::Provisional(findings.into_iter().map(signed).collect()));
     }
 
     /// Whether a fault or a gap in the check has made a call fail. The program may then leave without tidying up.
@@ -153,60 +151,68 @@ impl Reporter {
 
     pub fn incomplete(&self, incomplete: Incomplete) {
         self.derailed.store(true, Relaxed);
-        self.send(Event::Incomplete(incomplete));
-        self.wait_until_shown();
+        self.send_and_wait(Event::Incomplete(incomplete), Some(DISPLAY_WAIT));
     }
 
     /// Call once per launch, with the mangled name. Counts it, and says whether the user wants it checked.
     pub fn launch(&self, kernel: &str) -> bool {
         let filter = &self.settings.kernels;
-        if !filter.selects_name(kernel) {
-            return false;
-        }
-        let earlier = self.selected_launches.fetch_add(1, Relaxed);
-        if !filter.selects_launch(earlier) {
-            return false;
-        }
-        self.unsent_launches.fetch_add(1, Relaxed);
-        let now = self.started.elapsed().as_millis() as u64;
-        // A write takes longer than a launch on a GPU.
-        let eager = if self.settings.device == crate::Device::Gpu { 1 } else { EAGERLY_COUNTED };
-        if earlier < eager || now >= self.counts_sent_ms.load(Relaxed) + COUNT_INTERVAL_MS {
-            self.counts_sent_ms.store(now, Relaxed);
-            self.flush();
-        }
-        true
-    }
-
-    /// Sends the launch count that is still held back. Call at exit.
-    pub fn flush(&self) {
-        match self.unsent_launches.swap(0, Relaxed) {
-            0 => {}
-            launches => self.send(Event::Launches(launches)),
-        }
+        let selected =
+            filter.selects_name(kernel) && filter.selects_launch(self.selected_launches.fetch_add(1, Relaxed));
+        self.pulse().launches.fetch_add(selected.into(), Relaxed);
+        selected
     }
 
     pub fn send(&self, event: Event) {
-        let record = Record { process: std::process::id(), event };
-        if let Err(error) = self.append(&record)
-            && let Event::Finding { finding, .. } = record.event
-        {
+        self.deliver(event, None);
+    }
+
+    /// Returns when the command line has dealt with the event.
+    pub fn send_and_wait(&self, event: Event, at_most: Option<Duration>) {
+        if let Some(mut connection) = self.deliver(event, None) {
+            let _ = connection.set_read_timeout(at_most).and_then(|()| connection.read_to_end(&mut Vec::new()));
+        }
+    }
+
+    fn deliver(&self, event: Event, file: Option<BorrowedFd>) -> Option<UnixStream> {
+        let message = Message { secret: self.settings.address.secret, event };
+        self.write(&message, file).inspect_err(|error| self.report_loss(error, Some(&message.event))).ok()
+    }
+
+    fn write(&self, message: &Message, file: Option<BorrowedFd>) -> io::Result<UnixStream> {
+        let mut line = serde_json::to_vec(message)?;
+        line.push(b'\n');
+        let [unnamed, named] = self.settings.address.sockets()?;
+        let connection = UnixStream::connect_addr(&unnamed).or_else(|_| UnixStream::connect_addr(&named))?;
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut files = SendAncillaryBuffer::new(&mut space);
+        if file.is_some() {
+            files.push(SendAncillaryMessage::ScmRights(file.as_slice()));
+        }
+        let mut rest = &line[..];
+        while !rest.is_empty() {
+            let send = || rustix::net::sendmsg(&connection, &[IoSlice::new(rest)], &mut files, SendFlags::NOSIGNAL);
+            rest = &rest[rustix::io::retry_on_intr(send)?..];
+            files.clear();
+        }
+        Ok(connection)
+    }
+
+    fn report_loss(&self, error: &io::Error, event: Option<&Event>) {
+        if let Some(Event::Finding { finding, .. }) = event {
             let _ = writeln!(io::stderr(), "cuwhy: cannot record a finding ({error}): {}", finding.message);
         }
-    }
-
-    fn append(&self, record: &Record) -> io::Result<()> {
-        let mut line = serde_json::to_vec(record)?;
-        line.push(b'\n');
-        OpenOptions::new().append(true).create(true).open(self.settings.events_path())?.write_all(&line)
-    }
-
-    /// Keeps a finding ahead of whatever the program prints in answer to the fault.
-    fn wait_until_shown(&self) {
-        if let Ok(mut bell) = UnixStream::connect(self.settings.doorbell_path()) {
-            let _ = bell.set_read_timeout(Some(DISPLAY_WAIT)).and_then(|()| bell.read(&mut [0]));
+        if let Some(collector) = Pid::from_raw(self.settings.address.process) {
+            let _ = rustix::process::kill_process(collector, LOSS_SIGNAL);
         }
     }
+}
+
+/// Adds where the finding was made.
+fn signed(finding: Finding) -> Finding {
+    let program = std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned();
+    let process = Some(Process { id: std::process::id(), program });
+    Finding { process, test: finding.test.or_else(running_test), ..finding }
 }
 
 /// pytest keeps "NODE_ID (PHASE)" in the environment.

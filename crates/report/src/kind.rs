@@ -60,6 +60,7 @@ named! {
         ApiError = "api-error",
         Assert = "assert",
         ShadowedSymbol = "shadowed-symbol",
+        LostOutput = "lost-output",
         Leak = "leak",
         Uninitialized = "uninitialized",
         DataRace = "data-race",
@@ -76,7 +77,7 @@ impl Kind {
         match self {
             OutOfBounds | NullPointer | HostPointer | WildPointer | Misaligned | UseAfterFree | UseAfterScope
             | StackOverflow | DevicePointerOnHost => Check::Memory,
-            InvalidLaunch | InvalidCopy | InvalidFree | ApiError | Assert | ShadowedSymbol => Check::Api,
+            InvalidLaunch | InvalidCopy | InvalidFree | ApiError | Assert | ShadowedSymbol | LostOutput => Check::Api,
             Leak => Check::Leak,
             Uninitialized => Check::Uninit,
             DataRace | StreamRace => Check::Race,
@@ -87,7 +88,7 @@ impl Kind {
     /// The usual severity. A finding is a warning all the same if a correct program may do it on purpose.
     pub fn severity(self) -> Severity {
         match self {
-            Kind::Leak | Kind::ShadowedSymbol => Severity::Warning,
+            Kind::Leak | Kind::ShadowedSymbol | Kind::LostOutput => Severity::Warning,
             _ => Severity::Error,
         }
     }

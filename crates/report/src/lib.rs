@@ -3,16 +3,24 @@
 //! A checked process reads its [`Settings`] from the environment and sends what it finds through a [`Reporter`].
 //! The command line collects the [`Event`]s of all processes. Nothing here knows how a finding was made.
 
+mod assembly;
 mod channel;
+mod environment;
 mod finding;
+mod incomplete;
 mod kind;
+mod pulse;
 #[cfg(feature = "render")]
 pub mod render;
 mod settings;
 mod source;
 
-pub use channel::{Cause, Event, Incomplete, Progress, Record, Reporter};
+pub use assembly::{Assembly, AssemblyRequest};
+pub use channel::{Address, Event, LOSS_SIGNAL, Message, Reporter};
+pub use environment::{Placement, Variable};
 pub use finding::{ApiCall, Extent, Finding, Grid, Location, Process, Related, Role, Severity, Space, Thread};
+pub use incomplete::{Cause, Incomplete};
 pub use kind::{Check, Checks, Kind};
+pub use pulse::{Pulse, SharedPulse};
 pub use settings::{ApiErrors, Device, KernelFilter, KernelPattern, Settings};
 pub use source::read_source;

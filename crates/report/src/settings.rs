@@ -1,6 +1,6 @@
 //! What the command line tells a checked process.
 
-use crate::Checks;
+use crate::{Address, Checks, Variable};
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -23,14 +23,19 @@ pub struct Settings {
     pub emulated_devices: u32,
     /// The size of each emulated device's memory, if the user set one.
     pub device_memory: Option<u64>,
-    /// Whether cuwhy's stderr is a terminal, and so shows progress.
-    pub terminal: bool,
     /// Private to the user, and kept between runs.
     pub cache_dir: PathBuf,
     /// Where cuwhy was started.
     pub working_dir: PathBuf,
-    /// Holds the event file of this run.
-    pub run_dir: PathBuf,
+    /// Where the answers of this machine's ptxas are kept.
+    pub assembly_dir: PathBuf,
+    pub address: Address,
+    /// What a child needs besides these settings, to be checked too.
+    pub environment: Vec<Variable>,
+    /// The script that prepares Python's packages for checking.
+    pub python_setup: PathBuf,
+    /// cuwhy compiled the program, and ptxas has accepted its code.
+    pub is_assembled: bool,
     /// Prints the paths of the program's `-G` PTX, one a line. Empty unless cuwhy compiled the program.
     pub debug_ptx_command: Vec<String>,
 }
@@ -39,8 +44,7 @@ impl Settings {
     /// The environment variable that holds the settings, as JSON.
     pub const VARIABLE: &str = "CUWHY_SETTINGS";
 
-    /// The default settings for a run whose files go in `run_dir`.
-    pub fn new(device: Device, run_dir: PathBuf) -> Self {
+    pub fn new(device: Device) -> Self {
         Self {
             device,
             checks: Checks::of(device),
@@ -49,26 +53,20 @@ impl Settings {
             api_errors: ApiErrors::default(),
             emulated_devices: 1,
             device_memory: None,
-            terminal: false,
-            cache_dir: run_dir.clone(),
+            cache_dir: PathBuf::new(),
             working_dir: std::env::current_dir().unwrap_or_default(),
-            run_dir,
+            assembly_dir: PathBuf::new(),
+            address: Address::default(),
+            environment: Vec::new(),
+            python_setup: PathBuf::new(),
+            is_assembled: false,
             debug_ptx_command: Vec::new(),
         }
     }
 
-    /// `None` in a process that cuwhy did not start.
-    pub fn from_environment() -> Option<Self> {
-        serde_json::from_str(&std::env::var(Self::VARIABLE).ok()?).ok()
-    }
-
-    pub fn events_path(&self) -> PathBuf {
-        self.run_dir.join("events")
-    }
-
-    /// A socket whose listener closes each connection once it has shown all events so far.
-    pub fn doorbell_path(&self) -> PathBuf {
-        self.run_dir.join("bell")
+    /// `None` unless the text is a value of [`Settings::VARIABLE`].
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        serde_json::from_slice(text).ok()
     }
 
     /// A source path as the user would write it.
@@ -89,7 +87,8 @@ impl Settings {
     pub fn debug_ptx(&self) -> Vec<PathBuf> {
         let Some((program, arguments)) = self.debug_ptx_command.split_first() else { return Vec::new() };
         let mut command = Command::new(program);
-        command.args(arguments).env_remove("LD_PRELOAD").stdin(Stdio::null());
+        // Other settings than this run's keep cuwhy from following the child.
+        command.args(arguments).env_remove("LD_PRELOAD").env(Self::VARIABLE, "").stdin(Stdio::null());
         let printed = command.output().map(|output| output.stdout).unwrap_or_default();
         String::from_utf8_lossy(&printed).lines().map(|line| Path::new(line).to_owned()).collect()
     }
@@ -132,7 +131,7 @@ impl KernelPattern {
 }
 
 impl KernelFilter {
-    pub(crate) fn selects_name(&self, name: &str) -> bool {
+    pub fn selects_name(&self, name: &str) -> bool {
         let any = |patterns: &[KernelPattern]| patterns.iter().any(|pattern| pattern.matches(name));
         (self.include.is_empty() || any(&self.include)) && !any(&self.exclude)
     }

@@ -21,6 +21,8 @@ __global__ void __cluster_dims__(2, 1, 1) paired() {}
 __global__ void store(int *to) { *to = 1; }
 __global__ void insist(int value) { assert(value); }
 __global__ void stop() { __trap(); }
+__global__ void uses_heap() { free(malloc(4)); }
+__global__ void prints(int really) { if (really) printf("x"); }
 static void nothing(void *) {}
 
 static char host[4096];
@@ -259,6 +261,169 @@ static void arrays() {
     TRY(cudaFreeArray(array));
 }
 
+static void unified() {
+    char *m;
+    const cudaMemLocation here = {cudaMemLocationTypeDevice, 0}, absent = {cudaMemLocationTypeDevice, 7};
+    cudaMallocManaged(&m, 4096);
+    TRY(cudaMemPrefetchAsync(m, 4096, absent, 0, s));
+    TRY(cudaMemPrefetchAsync(m, 4097, here, 0, s));
+    TRY(cudaMemPrefetchAsync(m, 4096, cudaMemLocation{}, 0, s));
+    TRY(cudaMemPrefetchAsync(m, 4096, cudaMemLocation{cudaMemLocationTypeHost, 7}, 0, s));
+    TRY(cudaMemAdvise(m, 4096, cudaMemAdviseSetAccessedBy, absent));
+    TRY(cudaMemAdvise(m, 4096, cudaMemAdviseSetPreferredLocation, absent));
+    TRY(cudaMemAdvise(m, 4096, cudaMemAdviseUnsetPreferredLocation, absent));
+    TRY(cudaMemAdvise(m, 4096, cudaMemAdviseSetReadMostly, absent));
+    TRY(cudaMemAdvise(m, 4096, cudaMemAdviseSetReadMostly, cudaMemLocation{}));
+    TRY(cudaMemAdvise(m, 4096, cudaMemAdviseSetAccessedBy, cudaMemLocation{}));
+    TRY(cudaStreamAttachMemAsync(s, m + 64, 64, cudaMemAttachSingle));
+    TRY(cudaStreamAttachMemAsync(s, m + 64, 0, cudaMemAttachSingle));
+    TRY(cudaStreamAttachMemAsync(s, m, 64, cudaMemAttachSingle));
+    TRY(cudaStreamAttachMemAsync(s, m, 4096, cudaMemAttachSingle));
+    TRY(cudaStreamAttachMemAsync(0, m, 0, cudaMemAttachSingle));
+    TRY(cudaStreamAttachMemAsync(0, m, 0, cudaMemAttachGlobal));
+    TRY(cudaStreamAttachMemAsync(s, d, 0, cudaMemAttachGlobal));
+    TRY(cudaFreeAsync(m, s));
+    TRY(cudaFreeHost(m));
+    TRY(cudaHostGetFlags((unsigned *)&n, d));
+    TRY(cudaHostRegister(d, 64, 0));
+}
+
+static void pools() {
+    cudaMemPool_t pool;
+    cudaMemPoolProps props = {};
+    cudaMemAccessDesc reach = {{cudaMemLocationTypeDevice, 7}, cudaMemAccessFlagsProtReadWrite};
+    TRY(cudaMemPoolCreate(&pool, &props));
+    TRY((props.location = {cudaMemLocationTypeDevice, 0}, cudaMemPoolCreate(&pool, &props)));
+    TRY((props.allocType = cudaMemAllocationTypePinned, props.location.id = 7, cudaMemPoolCreate(&pool, &props)));
+    TRY((props.location.id = 0, props.maxSize = 32 << 20, cudaMemPoolCreate(&pool, &props)));
+    TRY(cudaMallocFromPoolAsync(&p, 33 << 20, pool, s));
+    TRY(cudaMallocFromPoolAsync(&p, 32 << 20, pool, s));
+    TRY(cudaMallocFromPoolAsync(&p, 1 << 20, pool, s));
+    TRY(cudaMemPoolSetAccess(pool, &reach, 1));
+    TRY((reach = {{cudaMemLocationTypeDevice, 0}, cudaMemAccessFlagsProtNone}, cudaMemPoolSetAccess(pool, &reach, 1)));
+    TRY((z = 1, cudaMemPoolSetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &z)));
+    TRY(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrUsedMemHigh, &z));
+    TRY((cudaDeviceGetDefaultMemPool(&pool, 0), cudaMemPoolDestroy(pool)));
+}
+
+static void boxes() {
+    cudaMemcpy3DParms box = {nullptr, {}, {host, 16, 16, 2}, nullptr, {}, {d, 16, 16, 2}, {32, 2, 2}, H2D};
+    TRY(cudaMemcpy2D(d, 16, host, 16, 64, 1, H2D));
+    TRY(cudaMemcpy2D(d, 64, host, 16, 64, 1, H2D));
+    TRY(cudaMemcpy2D(d, 0, host, 0, 64, 1, H2D));
+    TRY(cudaMemcpy2D(d, 1ull << 31, host, 16, 16, 1, H2D));
+    TRY(cudaMemset2D(d, 16, 0, 64, 1));
+    TRY(cudaMemcpy3D(&box));
+    TRY((box.extent = {32, 1, 1}, cudaMemcpy3D(&box)));
+    TRY((box.extent = {16, 3, 2}, cudaMemcpy3D(&box)));
+    TRY((box.extent = {16, 3, 1}, cudaMemcpy3D(&box)));
+    TRY((box.extent = {16, 2, 2}, box.dstPos = {4, 0, 0}, cudaMemcpy3D(&box)));
+    TRY((box.dstPos = {}, box.kind = (cudaMemcpyKind)9, cudaMemcpy3D(&box)));
+    TRY(cudaMemset3D({d, 16, 16, 2}, 0, {32, 2, 2}));
+    TRY(cudaMemset3D({d, 16, 16, 2}, 0, {16, 3, 2}));
+    void *to = d, *from = d + 64;
+    size_t bytes = 4, first = 0;
+    cudaMemcpyAttributes how = {};
+    TRY(cudaMemcpyBatchAsync(&to, &from, &bytes, 1, &how, &first, 1, s));
+    TRY((how.srcAccessOrder = cudaMemcpySrcAccessOrderStream, cudaMemcpyBatchAsync(&to, &from, &bytes, 1, &how, &first, 1, 0)));
+    TRY((first = 1, cudaMemcpyBatchAsync(&to, &from, &bytes, 1, &how, &first, 1, s)));
+}
+
+#define SHAPE(flags, ...) TRY(cudaMalloc3DArray(&array, &f, cudaExtent{__VA_ARGS__}, flags))
+
+static void array_shapes() {
+    const unsigned LAYERED = cudaArrayLayered, CUBE = cudaArrayCubemap, SURFACE = cudaArraySurfaceLoadStore, GATHER = cudaArrayTextureGather;
+    cudaArray_t array;
+    cudaChannelFormatDesc f = cudaCreateChannelDesc<char>();
+    SHAPE(0, 131072, 0, 0), SHAPE(0, 131073, 0, 0), SHAPE(0, 131072, 2, 0), SHAPE(0, 2, 65536, 0), SHAPE(0, 2, 65537, 0);
+    SHAPE(0, 16384, 2, 2), SHAPE(0, 16385, 2, 2), SHAPE(0, 2, 16385, 2), SHAPE(0, 2, 2, 32768), SHAPE(0, 2, 2, 32769);
+    SHAPE(0, 8193, 2, 16385), SHAPE(0, 2, 0, 2);
+    SHAPE(LAYERED, 2, 2, 0), SHAPE(LAYERED, 32768, 0, 2), SHAPE(LAYERED, 32769, 0, 2), SHAPE(LAYERED, 2, 32769, 2);
+    SHAPE(LAYERED, 2, 2, 2048), SHAPE(LAYERED, 2, 2, 2049);
+    SHAPE(CUBE, 8, 8, 6), SHAPE(CUBE, 8, 4, 6), SHAPE(CUBE, 8, 8, 12), SHAPE(CUBE | LAYERED, 8, 8, 12);
+    SHAPE(CUBE | LAYERED, 8, 8, 13), SHAPE(CUBE | LAYERED, 8, 8, 2052);
+    SHAPE(SURFACE, 32768, 0, 0), SHAPE(SURFACE, 32769, 0, 0), SHAPE(SURFACE, 131072, 2, 0), SHAPE(SURFACE, 2, 2, 16385);
+    SHAPE(GATHER, 32768, 2, 0), SHAPE(GATHER, 32769, 2, 0), SHAPE(GATHER, 2, 2, 2), SHAPE(GATHER, 2, 0, 0);
+    TRY(cudaMallocArray(&array, &f, 2, 2, LAYERED));
+}
+
+template <int WORDS> __global__ void large_frame(int *out, int count) {
+    int frame[WORDS];
+    for (int i = 0; i < count; i++) frame[i] = i;
+    *out = frame[*out];
+}
+
+template <int HELD> __global__ void many_registers(float *x, int rounds) {
+    float held[HELD];
+#pragma unroll
+    for (int i = 0; i < HELD; i++) held[i] = x[i];
+    while (rounds--)
+#pragma unroll
+        for (int i = 0; i < HELD; i++) held[i] = held[i] * held[(i + 1) % HELD] + 1;
+#pragma unroll
+    for (int i = 0; i < HELD && x[0] < 0; i++) x[i] = held[i];
+}
+
+template <int HELD> static void registers() {
+    cudaFuncAttributes about;
+    cudaFuncGetAttributes(&about, many_registers<HELD>);
+    VALUE(about.numRegs);
+    VALUE(about.maxThreadsPerBlock);
+    for (int threads : {32, 96, 256, 640}) VALUE((cudaOccupancyMaxActiveBlocksPerMultiprocessor(&n, many_registers<HELD>, threads, 0), n));
+    LAUNCH(many_registers<HELD><<<1, about.maxThreadsPerBlock>>>((float *)d, 0));
+    LAUNCH(many_registers<HELD><<<1, about.maxThreadsPerBlock + 1>>>((float *)d, 0));
+}
+
+static void resources() {
+    cudaMemset(d, 0, 1024);
+    registers<40>(), registers<72>(), registers<160>();
+    LAUNCH(large_frame<(1 << 18)><<<1, 1>>>((int *)d, 1));
+    LAUNCH(large_frame<(100 << 10)><<<1, 1>>>((int *)d, 1));
+    LAUNCH(large_frame<(10 << 10)><<<1, 1>>>((int *)d, 1));
+    TRY(cudaDeviceSetLimit(cudaLimitStackSize, 400 << 10));
+    TRY(cudaDeviceSetLimit(cudaLimitStackSize, 1024));
+    TRY(cudaDeviceSetLimit(cudaLimitMaxL2FetchGranularity, 256));
+    TRY(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, 1 << 30));
+    LAUNCH(uses_heap<<<1, 1>>>());
+    TRY(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 16 << 20));
+    TRY(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 16 << 20));
+    LAUNCH(prints<<<1, 1>>>(0));
+    TRY(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 32 << 20));
+}
+
+static void graph_rules() {
+    cudaStreamCaptureStatus status;
+    cudaGraphNode_t a, b;
+    cudaGraphExec_t second;
+    cudaKernelNodeParams launch = {(void *)idle, 1, 2000};
+    cudaMemsetParams fill = {d, 16, 0, 3, 4, 1};
+    CAPTURED(cudaStreamIsCapturing(cudaStreamLegacy, &status));
+    CAPTURED(cudaStreamGetCaptureInfo(cudaStreamLegacy, &status));
+    CAPTURED(cudaMallocHost(&p, 8));
+    CAPTURED((cudaEventRecord(e, s), cudaEventElapsedTime(&ms, e, e)));
+    TRY(cudaEventRecordWithFlags(e, s, cudaEventRecordExternal));
+    TRY(cudaStreamWaitEvent(s, e2, cudaEventWaitExternal));
+    TRY(cudaStreamUpdateCaptureDependencies(s, nullptr, nullptr, 0, 0));
+    CAPTURED((cudaMallocAsync(&p, 64, s), cudaFreeAsync(p, s)));
+    TRY(cudaGraphClone(&g2, g));
+    TRY((cudaGraphCreate(&g2, 0), cudaGraphAddChildGraphNode(&a, g2, nullptr, 0, g)));
+    TRY((z = 1, cudaGraphGetNodes(g, &a, &z), cudaGraphDestroyNode(a)));
+    TRY(cudaGraphInstantiate(&x, g));
+    TRY(cudaGraphInstantiate(&second, g));
+    TRY((cudaGraphExecDestroy(x), cudaGraphInstantiate(&second, g)));
+    TRY(cudaGraphAddKernelNode(&a, g2, nullptr, 0, &launch));
+    TRY((launch.func = host, cudaGraphAddKernelNode(&a, g2, nullptr, 0, &launch)));
+    TRY(cudaGraphAddMemsetNode(&a, g2, nullptr, 0, &fill));
+    TRY(cudaGraphAddMemFreeNode(&a, g2, nullptr, 0, d));
+    TRY(cudaGraphAddEmptyNode(&a, g2, nullptr, 0));
+    cudaGraphNode_t twice[] = {a, a};
+    TRY(cudaGraphAddEmptyNode(&b, g2, twice, 2));
+    TRY(cudaGraphKernelNodeGetParams(a, &launch));
+    TRY((cudaGraphInstantiate(&x, g2), cudaGraphNodeSetEnabled(x, a, 0)));
+    TRY(cudaGraphInstantiate(&x, g2, cudaGraphInstantiateFlagUpload));
+    TRY(cudaGraphDebugDotPrint(g2, "/nowhere/graph.dot", 0));
+}
+
 // A kernel's fault ruins the process's context, so each gets a process.
 static void after_fault(int which) {
     if (fork()) return (void)wait(nullptr);
@@ -296,4 +461,10 @@ int main() {
     graphs();
     arrays();
     copies();
+    unified();
+    pools();
+    boxes();
+    array_shapes();
+    resources();
+    graph_rules();
 }

@@ -1,75 +1,58 @@
-//! The launch that is running, for Ctrl-C and for showing progress.
+//! The launch that is running, for Ctrl-C, for showing progress, and for a process that ends inside it.
 
-use emulator::{Control, Kernel, Launch};
-use report::{Event, Progress, Reporter};
+use emulator::{Control, Launch};
+use report::Reporter;
+use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, Once, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, PoisonError};
 
-const INTERVAL: Duration = Duration::from_millis(200);
-
-struct Running {
-    kernel: Arc<Kernel>,
-    blocks: u64,
-    since: Instant,
-    shown: bool,
-}
-
-#[derive(Default)]
 pub struct Activity {
-    control: Control,
-    busy: AtomicBool,
-    running: Mutex<Option<Running>>,
+    reporter: Arc<Reporter>,
+    is_emulating: AtomicBool,
+    /// Ctrl-C has stopped a launch, and the program has not had its signal yet.
+    owes_signal: AtomicBool,
+    /// The kernels' names as in the source, by their mangled ones.
+    names: Mutex<FxHashMap<String, String>>,
 }
 
 impl Activity {
+    pub(crate) fn new(reporter: Arc<Reporter>) -> Self {
+        let (is_emulating, owes_signal, names) = Default::default();
+        Activity { reporter, is_emulating, owes_signal, names }
+    }
+
     /// Asks the running launch to stop and say where it is. Gives false if there is none. Safe in a signal handler.
     pub fn interrupt(&self) -> bool {
-        self.busy.load(SeqCst) && !self.control.interrupt.swap(true, SeqCst)
+        let pulse = self.reporter.existing_pulse().filter(|_| self.is_emulating.load(SeqCst));
+        let stops = pulse.is_some_and(|pulse| !pulse.interrupt.swap(true, SeqCst));
+        self.owes_signal.fetch_or(stops, SeqCst);
+        stops
     }
 
-    /// Whether a launch was interrupted since the last call, so that the program is still owed its signal.
+    /// Whether Ctrl-C has stopped a launch since the last call.
     pub fn take_interrupt(&self) -> bool {
-        self.control.interrupt.load(SeqCst) && self.control.interrupt.swap(false, SeqCst)
+        let owed = self.owes_signal.load(SeqCst) && self.owes_signal.swap(false, SeqCst);
+        if owed {
+            self.reporter.pulse().interrupt.store(false, SeqCst);
+        }
+        owed
     }
 
-    pub(crate) fn during<T>(
-        self: &Arc<Self>,
-        launch: &Launch,
-        reporter: &Arc<Reporter>,
-        run: impl FnOnce(&Control) -> T,
-    ) -> T {
-        let running = || self.running.lock().unwrap_or_else(PoisonError::into_inner);
-        let terminal = reporter.settings().terminal;
-        self.control.blocks_done.store(0, SeqCst);
-        if terminal {
-            static MONITOR: Once = Once::new();
-            MONITOR.call_once(|| {
-                let (activity, reporter) = (self.clone(), reporter.clone());
-                let _ = std::thread::Builder::new().spawn(move || activity.show_progress(&reporter));
-            });
-            let blocks = launch.blocks();
-            *running() = Some(Running { kernel: launch.kernel.clone(), blocks, since: Instant::now(), shown: false });
+    /// The process counts as inside the launch until [`Activity::settle`], which follows the report of its faults.
+    pub(crate) fn during<T>(&self, launch: &Launch, run: impl FnOnce(&Control) -> T) -> T {
+        let (pulse, mangled) = (self.reporter.pulse(), launch.kernel.name());
+        let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        if !names.contains_key(mangled) {
+            names.insert(mangled.to_owned(), explain::kernel_name(mangled));
         }
-        self.busy.store(true, SeqCst);
-        let result = run(&self.control);
-        self.busy.store(false, SeqCst);
-        if terminal && running().take().is_some_and(|ended| ended.shown) {
-            reporter.send(Event::Progress(None));
-        }
+        pulse.begin_launch(&names[mangled], launch.blocks());
+        self.is_emulating.store(true, SeqCst);
+        let result = run(&Control { interrupt: &pulse.interrupt, blocks_done: &pulse.blocks_done });
+        self.is_emulating.store(false, SeqCst);
         result
     }
 
-    fn show_progress(&self, reporter: &Reporter) {
-        loop {
-            std::thread::sleep(INTERVAL);
-            let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Some(running) = running.as_mut().filter(|running| running.since.elapsed() > 2 * INTERVAL) {
-                running.shown = true;
-                let (kernel, blocks_done) =
-                    (explain::kernel_name(running.kernel.name()), self.control.blocks_done.load(SeqCst));
-                reporter.send(Event::Progress(Some(Progress { kernel, blocks_done, blocks: running.blocks })));
-            }
-        }
+    pub(crate) fn settle(&self) {
+        self.reporter.existing_pulse().inspect(|pulse| pulse.busy.store(false, SeqCst));
     }
 }

@@ -7,8 +7,6 @@ use emulator::Object;
 use explain::{CopyProblem, Side};
 use std::sync::Arc;
 
-const MOST_EXTENT: u64 = 131_072;
-
 /// A `cudaChannelFormatDesc`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -49,7 +47,46 @@ pub struct ArrayFlags;
 
 impl ArrayFlags {
     pub const LAYERED: u32 = 1;
+    const SURFACE: u32 = 2;
     pub const CUBEMAP: u32 = 4;
+    const GATHER: u32 = 8;
+    const ALL: u32 = 0xff;
+
+    /// Refuses a shape that an H100 has no array of.
+    fn check(flags: u32, [width, height, depth]: [u64; 3]) -> Result {
+        const FACES: u64 = 6;
+        crate::check_flags(flags, Self::ALL)?;
+        let has = |flag: u32| flags & flag != 0;
+        let within = |most: [u64; 3]| width > 0 && width <= most[0] && height <= most[1] && depth <= most[2];
+        let is_cube = width == height && depth > 0 && depth.is_multiple_of(FACES);
+        let (fits, rule) = match (has(Self::CUBEMAP), has(Self::LAYERED), height, depth) {
+            _ if has(Self::GATHER) => (
+                height > 0 && within([32_768, 32_768, 0]),
+                "an array for gathering has two dimensions, of up to 32,768",
+            ),
+            (true, true, ..) => (
+                is_cube && within([32_768, 32_768, 2046]),
+                "a layered cube map is square, with a multiple of 6 layers up to 2,046",
+            ),
+            (true, ..) => (is_cube && within([32_768, 32_768, FACES]), "a cube map is square, and its depth is 6"),
+            (_, true, ..) => (
+                depth > 0 && within([32_768, 32_768, 2048]),
+                "a layered array has 1 to 2,048 layers, of up to 32,768 a side",
+            ),
+            (.., 0, 0) if has(Self::SURFACE) => {
+                (within([32_768, 0, 0]), "a one-dimensional surface is 1 to 32,768 wide")
+            }
+            (.., 0) => (within([131_072, 65_536, 0]), "an array is 1 to 131,072 wide, and up to 65,536 high"),
+            _ => {
+                let is_deep = !has(Self::SURFACE) && within([8192, 8192, 32_768]);
+                (
+                    height > 0 && (within([16_384; 3]) || is_deep),
+                    "a three-dimensional array has 1 to 16,384 along each axis",
+                )
+            }
+        };
+        Status::INVALID_VALUE.unless(fits, rule)
+    }
 }
 
 #[derive(Clone)]
@@ -83,8 +120,7 @@ impl Runtime {
     ) -> Result<Handle> {
         self.usable()?;
         let element_bytes = channels.element_bytes()?;
-        let in_range = extent[0] > 0 && extent.iter().all(|axis| *axis <= MOST_EXTENT);
-        Status::INVALID_VALUE.unless(in_range, "an array is 1 to 131,072 elements wide, and no higher or deeper")?;
+        ArrayFlags::check(flags, extent)?;
         let scaled_axes = if flags & (ArrayFlags::LAYERED | ArrayFlags::CUBEMAP) == 0 { 3 } else { 2 };
         let most_levels = extent[..scaled_axes].iter().max().map_or(1, |longest| longest.ilog2() + 1);
 

@@ -46,6 +46,9 @@ impl Runtime {
     pub(crate) fn run_callback(&mut self, callback: &Callback, status: Status, clock: &Clock) -> Result {
         self.await_callback()?;
         // The function may tell any host thread that the work before it is done.
+        if self.watch.is_active() && !self.timeline.host.includes(clock) {
+            self.note_blind_spot(explain::BlindSpot::HostFunctions);
+        }
         self.count_as_finished(clock);
         self.flush_printed();
         self.callbacks.start(callback.clone(), status);

@@ -4,6 +4,7 @@ use crate::{Failure, Handle, Result, Runtime, Status, Work, handles};
 
 const GLOBAL: u32 = 0;
 const RELAXED: u32 = 2;
+const IMPLICIT: &str = "it uses the legacy default stream, which would wait for a stream that is being captured";
 
 pub(crate) struct Capture {
     graph: Handle,
@@ -59,6 +60,7 @@ impl Runtime {
 
     pub fn end_capture(&mut self, stream: Handle) -> Result<Handle> {
         let stream = self.resolve_stream(stream)?;
+        self.refuse_implicit_capture(stream)?;
         let position = self.streams.table.get(stream)?.capture.clone();
         let position = position.ok_or_else(|| Status::ILLEGAL_STATE.because("the stream is not being captured"))?;
         let Capture { graph, owns_graph, origin, thread, mode, spoiled } = self.captures[&position.capture];
@@ -86,6 +88,7 @@ impl Runtime {
 
     pub fn capture_info(&mut self, stream: Handle) -> Result<Option<CaptureInfo<'_>>> {
         let stream = self.resolve_stream(stream)?;
+        self.refuse_implicit_capture(stream)?;
         Ok(self.streams.table.get(stream)?.capture.as_ref().map(|position| {
             let capture = &self.captures[&position.capture];
             CaptureInfo {
@@ -110,21 +113,28 @@ impl Runtime {
         Ok(())
     }
 
-    /// Whether a resolved stream is being captured. Using the legacy stream is an error while it would wait for one.
-    pub(crate) fn is_captured(&mut self, stream: Handle) -> Result<bool> {
-        if self.captures.is_empty() {
-            return Ok(false);
-        }
+    /// The capture that a resolved stream would wait for, if it is the legacy one.
+    fn implicit_capture(&self, stream: Handle) -> Result<Option<u64>> {
         let stream = self.streams.table.get(stream)?;
+        if self.captures.is_empty() || !stream.is_legacy() {
+            return Ok(None);
+        }
         let mut others =
             self.streams.table.entries.values().filter(|other| other.device == stream.device && other.is_blocking());
-        if stream.is_legacy()
-            && let Some(capture) = others.find_map(|other| Some(other.capture.as_ref()?.capture))
-        {
-            let reason = "it uses the legacy default stream, which would wait for a stream that is being captured";
-            return Err(self.spoil(capture, Status::CAPTURE_IMPLICIT, reason));
+        Ok(others.find_map(|other| Some(other.capture.as_ref()?.capture)))
+    }
+
+    /// For calls that only ask, which leave the capture valid.
+    fn refuse_implicit_capture(&self, stream: Handle) -> Result {
+        self.implicit_capture(stream)?.map_or(Ok(()), |_| Err(Status::CAPTURE_IMPLICIT.tolerably(IMPLICIT)))
+    }
+
+    /// Whether a resolved stream is being captured. Using the legacy stream is an error while it would wait for one.
+    pub(crate) fn is_captured(&mut self, stream: Handle) -> Result<bool> {
+        if let Some(capture) = self.implicit_capture(stream)? {
+            return Err(self.spoil(capture, Status::CAPTURE_IMPLICIT, IMPLICIT));
         }
-        Ok(stream.capture.is_some())
+        Ok(self.streams.table.get(stream)?.capture.is_some())
     }
 
     pub(crate) fn capture(&mut self, stream: Handle, work: Work) -> Result {

@@ -6,10 +6,16 @@
 use smallvec::SmallVec;
 
 /// One operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
     lane: usize,
     tick: u64,
+}
+
+impl Stamp {
+    pub fn lane(self) -> usize {
+        self.lane
+    }
 }
 
 /// A set of operations that are certain to have finished.
@@ -19,6 +25,10 @@ pub struct Clock(SmallVec<[u64; 6]>);
 impl Clock {
     pub fn covers(&self, stamp: Stamp) -> bool {
         self.0.get(stamp.lane).is_some_and(|tick| *tick >= stamp.tick)
+    }
+
+    pub fn includes(&self, other: &Clock) -> bool {
+        other.stamps().all(|stamp| stamp.tick == 0 || self.covers(stamp))
     }
 
     pub fn add(&mut self, stamp: Stamp) {

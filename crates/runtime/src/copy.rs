@@ -1,13 +1,13 @@
 //! Copies and memsets, checked on both sides.
 
 use crate::memory::Origin;
-use crate::races::{Access, Strength};
+use crate::races::Access;
 use crate::ranges::{self, Ranges};
+use crate::stream::Waits;
 use crate::work::Context;
 use crate::{Failure, Handle, Result, Runtime, Status, Work, unwritten};
 use emulator::{Object, ObjectKind};
-use explain::{CopyProblem, HostCall, HostFaultKind, OperationKind, Pointer, Side, Write, Writer};
-use report::Kind;
+use explain::{Allocation, CopyProblem, HostCall, HostFaultKind, OperationKind, Pointer, Side, Write, Writer};
 use std::sync::Arc;
 
 /// A `cudaMemcpyKind`.
@@ -16,6 +16,7 @@ use std::sync::Arc;
 pub struct Direction(pub u32);
 
 impl Direction {
+    const HOST_TO_HOST: Direction = Direction(0);
     pub const HOST_TO_DEVICE: Direction = Direction(1);
     pub const DEVICE_TO_HOST: Direction = Direction(2);
     pub const DEVICE_TO_DEVICE: Direction = Direction(3);
@@ -128,10 +129,16 @@ impl Runtime {
         let ends = self.check_copy(&transfer).inspect_err(|_| self.excuse(transfer.to.address))?;
         let Some([to, from]) = ends else { return Ok(()) };
         let crosses = stream.is_none() && self.wait_for_owners([&to, &from])?;
+        let stays_on_host = is_on_host(&to) && is_on_host(&from)
+            || transfer.direction == Direction::HOST_TO_HOST && !is_device_only(&to) && !is_device_only(&from);
         let waits = match stream {
-            None => crosses || !(is_device_only(&to) && is_device_only(&from)),
-            // Pageable memory is written before the call returns.
-            Some(_) => to.is_none(),
+            None if crosses || !is_device_only(&to) => Waits::Everything,
+            None if is_device_only(&from) => Waits::Nothing,
+            // Pageable memory is staged, and may reach the device only after the call has returned.
+            None if from.is_none() => Waits::EarlierWork,
+            None => Waits::Everything,
+            Some(_) if to.is_none() || stays_on_host => Waits::Everything,
+            Some(_) => Waits::Nothing,
         };
         self.submit_and_wait(stream.unwrap_or(0), Work::Copy(transfer), waits)
     }
@@ -141,6 +148,7 @@ impl Runtime {
         self.usable()?;
         let to = self.check_fill(&fill).inspect_err(|_| self.excuse(fill.to.address))?;
         let waits = stream.is_none() && (self.wait_for_owners([&to])? || !is_device_only(&to));
+        let waits = if waits { Waits::Everything } else { Waits::Nothing };
         if to.is_none() { Ok(()) } else { self.submit_and_wait(stream.unwrap_or(0), Work::Fill(fill), waits) }
     }
 
@@ -207,14 +215,16 @@ impl Runtime {
         if fine {
             return Ok(object);
         }
+        self.refuse_truncated(address)?;
         Err(bad_copy(Status::INVALID_VALUE, end.side, end.place.span(end.extent), self.wrong_pointer(end)))
     }
 
     fn check_size(&mut self, end: &End, object: Option<&Object>) -> Result {
         let (Place { address, pitch, .. }, [width, height, depth]) = (end.place, end.extent);
         let bytes = end.place.span(end.extent);
-        if width > pitch && (height > 1 || depth > 1) {
-            let status = if end.other.is_some() { Status::INVALID_PITCH } else { Status::INVALID_VALUE };
+        let (is_copy, has_rows) = (end.other.is_some(), height > 1 || depth > 1);
+        if width > pitch && (has_rows || is_copy && pitch != 0) {
+            let status = if is_copy && has_rows { Status::INVALID_PITCH } else { Status::INVALID_VALUE };
             let clause = format!("the width, {width} bytes, exceeds the pitch, {pitch}");
             return Err(bad_copy(status, end.side, bytes, CopyProblem::Other(clause)));
         }
@@ -242,19 +252,27 @@ impl Runtime {
         if is_device_only(&to) {
             self.check_overlap(transfer, context.call);
         }
+        from.iter().for_each(|object| self.report_overrun(object));
         self.move_bytes(transfer, to.as_deref(), from.as_deref());
 
         let mut accesses = Vec::new();
+        let mut by = if is_on_host(&from) { Writer::CopyFromHost } else { Writer::CopyFromDevice };
         if let Some(object) = &from {
             let ranges = transfer.from.ranges(object, transfer.extent);
             if is_on_host(&to) {
                 self.check_written(object, &ranges, context.call);
             }
+            if to.is_some() && ranges.iter().any(|range| !object.unwritten(range.clone()).is_empty()) {
+                let source = self.allocations.record(object);
+                by = Writer::CopyOfUnwritten(Arc::new(Allocation { writes: Vec::new(), ..source.allocation.clone() }));
+                // What has been said of the source holds for its copy.
+                let excused = source.excused;
+                to.iter().for_each(|to| self.allocations.record(to).excused |= excused);
+            }
             let operation = context.operation(OperationKind::Copy, false);
-            accesses.push(Access { object: object.clone(), ranges, operation, strength: Strength::Plain });
+            accesses.push(Access::plain(object.clone(), ranges, operation));
         }
         if let Some(object) = to {
-            let by = if is_on_host(&from) { Writer::CopyFromHost } else { Writer::CopyFromDevice };
             accesses.push(self.note_write(object, transfer.to, transfer.extent, by, context));
         }
         Ok(accesses)
@@ -304,18 +322,25 @@ impl Runtime {
 
     fn check_written(&mut self, object: &Arc<Object>, copied: &Ranges, call: &HostCall) {
         let record = self.allocations.record(object);
-        let tracked = object.kind() == ObjectKind::Device && record.origin != Origin::Array;
-        if !tracked || record.excused || !self.findings.reporter.wants(Kind::Uninitialized) {
+        let tracked =
+            matches!(object.kind(), ObjectKind::Device | ObjectKind::Managed) && record.origin != Origin::Array;
+        if !tracked || record.excused || !self.findings.reports_unwritten() {
             return;
         }
         let gaps: Ranges = copied.iter().flat_map(|range| object.unwritten(range.clone())).collect();
         let copied = copied[0].start..copied[copied.len() - 1].end;
-        let unwritten = unwritten::that_matter(gaps, &copied, record.rows);
-        if !unwritten.is_empty() && !object.written_sparsely() {
-            record.excused = true;
-            let kind = HostFaultKind::UnwrittenCopy { allocation: record.allocation.clone(), copied, unwritten };
-            self.report(call.clone(), kind);
+        let (sparse, garbage) = (object.written_sparsely(), object.holds_garbage());
+        let history = unwritten::History { rows: record.rows, producer: record.producer.as_ref(), sparse, garbage };
+        let Some((unwritten, verdict)) = unwritten::judge(gaps, &copied, &history) else { return };
+        if verdict.period.is_some() && verdict.period == record.padding {
+            return;
         }
+        let kind = HostFaultKind::UnwrittenCopy { allocation: record.allocation.clone(), copied, unwritten, verdict };
+        let is_reported = self.report(call.clone(), kind);
+        let record = self.allocations.record(object);
+        // After a mere warning, a kernel that reads those bytes is still news.
+        record.excused = is_reported && verdict.is_mistake;
+        record.padding = verdict.period.filter(|_| !is_reported);
     }
 
     pub(crate) fn run_fill(&mut self, fill: &Fill, context: &Context) -> Result<Vec<Access>> {
@@ -344,9 +369,12 @@ impl Runtime {
         let what = if matches!(by, Writer::Memset) { OperationKind::Memset } else { OperationKind::Copy };
         let start = place.address - object.base();
         let write = Write { call: context.call.clone(), range: start..start + place.span(extent), by };
-        self.allocations.record(&object).allocation.record(write);
+        self.version += 1;
+        let record = self.allocations.record(&object);
+        record.allocation.record(write);
+        record.version = self.version;
         let (ranges, operation) = (place.ranges(&object, extent), context.operation(what, true));
-        Access { object, ranges, operation, strength: Strength::Plain }
+        Access::plain(object, ranges, operation)
     }
 
     /// A copy to or from (as `side` says) the variable whose stand-in is at `symbol`; `other` is the other side.

@@ -2,13 +2,14 @@
 
 use crate::clock::Clock;
 use crate::status::check_flags;
-use crate::{Result, Runtime, Status};
+use crate::{Result, Runtime, Status, shape};
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 pub const DEVICE_NAME: &str = "NVIDIA H100 80GB HBM3";
-const DEVICE_BYTES: u64 = 85_017_493_504;
-const MOST_STACK_BYTES: u64 = 512 << 10;
+pub const DEVICE_BYTES: u64 = 85_017_493_504;
+const MOST_L2_FETCH_BYTES: u64 = 128;
+const MOST_PERSISTING_ATTRIBUTE: u32 = 108;
 const PCI_BUS_ATTRIBUTE: u32 = 33;
 /// The driver API's attributes that the recording of the runtime API's lacks: virtual memory management.
 const DRIVER_ATTRIBUTES: [(u32, i32); 1] = [(102, 1)];
@@ -31,7 +32,10 @@ pub struct Limit(pub u32);
 
 impl Limit {
     pub const STACK: Limit = Limit(0);
+    pub const PRINTF: Limit = Limit(1);
     pub const HEAP: Limit = Limit(2);
+    const L2_FETCH: Limit = Limit(5);
+    const PERSISTING: Limit = Limit(6);
     const SYNC_DEPTH: Limit = Limit(3);
     const DEFAULTS: [u64; 7] = [1024, 8_650_752, 8 << 20, 0, 2048, 64, 9_830_400];
 }
@@ -51,6 +55,8 @@ pub(crate) struct Device {
     pub used_bytes: u64,
     pub limits: [u64; 7],
     pub health: Health,
+    /// The limits that cannot change any more, since a kernel that uses them has been launched.
+    pub fixed_limits: Vec<Limit>,
     flags: u32,
     pub peers: BTreeSet<usize>,
     /// The work enqueued so far on the legacy stream, on the streams that synchronize with it, and on all.
@@ -107,9 +113,23 @@ impl Runtime {
     }
 
     pub fn set_limit(&mut self, limit: Limit, value: u64) -> Result {
-        self.limit(limit)?;
-        let fits = limit != Limit::STACK || value <= MOST_STACK_BYTES;
-        Status::INVALID_VALUE.unless(fits, "a thread's stack can be at most 524,288 bytes")?;
+        let is_fixed = self.limit(limit)? != value && self.current().fixed_limits.contains(&limit);
+        Status::INVALID_VALUE
+            .unless(!is_fixed, "this limit must be set before the first launch of a kernel that uses it")?;
+        let most = match limit {
+            Limit::STACK => shape::MOST_STACK_BYTES,
+            Limit::L2_FETCH => MOST_L2_FETCH_BYTES,
+            Limit::PERSISTING => attribute(MOST_PERSISTING_ATTRIBUTE, 0).unwrap_or(0) as u64,
+            _ => u64::MAX,
+        };
+        Status::INVALID_VALUE.unless(value <= most, &format!("this limit can be at most {most} bytes"))?;
+        if limit == Limit::STACK {
+            let is_affordable = value <= shape::AFFORDABLE_STACK_BYTES;
+            Status::MEMORY_ALLOCATION
+                .unless(is_affordable, "stacks that large for all resident threads exceed the device's memory")?;
+            // An H100 finishes the legacy stream's work before it moves the stacks.
+            self.synchronize_stream(crate::LEGACY_STREAM)?;
+        }
         self.current().limits[limit.0 as usize] = value;
         if limit == Limit::HEAP {
             self.memory.set_heap_limit(value);
@@ -129,7 +149,7 @@ impl Runtime {
     }
 
     pub fn set_peer_access(&mut self, peer: usize, enabled: bool) -> Result {
-        if peer == self.thread.device {
+        if peer == self.thread.device && enabled {
             return Err(Status::PEER_UNSUPPORTED.tolerably("a device cannot be its own peer"));
         }
         let peers = &mut self.current().peers;
@@ -170,7 +190,8 @@ impl Runtime {
     pub(crate) fn count_as_finished(&mut self, clock: &Clock) {
         self.timeline.host.join(clock);
         self.unfinished.retire(&self.timeline.host);
-        self.watch.update(&self.timeline.host);
+        self.untracked.retire(&self.timeline.host);
+        self.watch.retire(&self.timeline.host);
     }
 
     pub(crate) fn release_all(&mut self, chosen: impl Fn(&crate::memory::Record) -> bool) {

@@ -11,6 +11,8 @@ const INTERPROCESS: u32 = 4;
 /// Of a record or a wait under capture: make it a node of the graph.
 const EXTERNAL: u32 = 1;
 
+const CAPTURED: &str = "the event was last recorded in a stream that was being captured";
+
 #[derive(Default)]
 pub(crate) struct Event {
     pub device: usize,
@@ -32,6 +34,8 @@ impl Runtime {
 
     pub fn destroy_event(&mut self, event: Handle) -> Result {
         self.usable()?;
+        self.report_unanswered(Some(event));
+        self.queries.forget(event);
         self.events.remove(event).map(drop)
     }
 
@@ -40,7 +44,10 @@ impl Runtime {
         let stream = self.resolve_stream(stream)?;
         let same_device = self.events.get(event)?.device == self.streams.table.get(stream)?.device;
         Status::INVALID_HANDLE.unless(same_device, "the event and the stream belong to different devices")?;
-        if self.is_captured(stream)? && flags != EXTERNAL {
+        let is_captured = self.is_captured(stream)?;
+        Status::ILLEGAL_STATE.unless(is_captured || flags != EXTERNAL, "`cudaEventRecordExternal` needs a capture")?;
+        self.report_unanswered(Some(event));
+        if is_captured && flags != EXTERNAL {
             self.events.get_mut(event)?.captured = self.streams.table.get(stream)?.capture.clone();
             return Ok(());
         }
@@ -56,6 +63,8 @@ impl Runtime {
     pub fn wait_for_event(&mut self, stream: Handle, event: Handle, flags: u32) -> Result {
         check_flags(flags, EXTERNAL)?;
         let stream = self.resolve_stream(stream)?;
+        let is_allowed = flags != EXTERNAL || self.is_captured(stream)?;
+        Status::INVALID_VALUE.unless(is_allowed, "`cudaEventWaitExternal` needs a capture")?;
         let Event { captured, recorded, .. } = self.events.get(event)?;
         let recorded = recorded.is_some();
         if let Some(position) = captured.clone().filter(|position| self.captures.contains_key(&position.capture)) {
@@ -70,23 +79,29 @@ impl Runtime {
         }
     }
 
-    pub fn synchronize_event(&mut self, event: Handle) -> Result {
+    /// The work before an event, and its device.
+    fn work_before(&mut self, event: Handle) -> Result<(Clock, usize)> {
         let Event { device, clock, captured, .. } = self.events.get(event)?;
-        if let Some(position) = captured {
-            let reason = "the event was last recorded in a stream that was being captured";
-            return Err(self.spoil(position.capture, Status::CAPTURED_EVENT, reason));
+        match captured {
+            Some(position) => Err(self.spoil(position.capture, Status::CAPTURED_EVENT, CAPTURED)),
+            None => Ok((clock.clone(), *device)),
         }
-        self.wait_for(&clock.clone(), *device)
+    }
+
+    pub fn synchronize_event(&mut self, event: Handle) -> Result {
+        let (work, device) = self.work_before(event)?;
+        self.wait_for(&work, device)
     }
 
     pub fn query_event(&mut self, event: Handle) -> Result {
-        self.ready()?;
-        self.synchronize_event(event)
+        let (work, device) = self.work_before(event)?;
+        self.query(event, &work, device)
     }
 
     pub fn elapsed_milliseconds(&mut self, start: Handle, end: Handle) -> Result<f32> {
         self.usable()?;
         let time = |event: Handle, role: &str| match self.events.get(event)? {
+            Event { captured: Some(_), .. } => Err(Status::CAPTURED_EVENT.because(CAPTURED)),
             Event { timed: true, recorded: Some(time), .. } => Ok(*time),
             Event { timed: true, .. } => {
                 Err(Status::INVALID_HANDLE.because(format!("the {role} event was never recorded")))
@@ -96,8 +111,20 @@ impl Runtime {
             }
         };
         let (from, to) = (time(start, "start")?, time(end, "end")?);
-        self.query_event(start)?;
-        self.query_event(end)?;
+        let (mut work, device) = self.work_before(end)?;
+        work.join(&self.work_before(start)?.0);
+        self.ready()?;
+        self.queries.unanswered.retain(|(asked, _)| *asked != end);
+        if !self.timeline.host.includes(&work) && !self.queries.is_idle() {
+            if !self.is_polling(end, &work, usize::MAX) {
+                let call = self.call();
+                self.queries.unanswered.push((end, call));
+                return Err(Status::NOT_READY.quietly());
+            }
+            self.wait_for(&work, device)?;
+        }
+        let remark = "the times between events are the emulator's, and say nothing about a GPU's";
+        self.findings.remark_once(remark, report::Event::Note);
         Ok(((to - from).as_secs_f32() - (from - to).as_secs_f32()) * 1e3)
     }
 }

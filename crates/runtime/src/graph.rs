@@ -93,7 +93,18 @@ impl Runtime {
         self.graphs.nodes.remove(node)?.work.graphs().iter().try_for_each(|inner| self.destroy_graph(*inner))
     }
 
+    /// CUDA copies and rearranges no graph that allocates or frees memory.
+    pub fn refuse_memory_nodes(&self, graph: Handle, deed: &str) -> Result {
+        let is_memory =
+            |node: &Handle| matches!(self.graphs.nodes.entries[node].work, Work::Allocate(_) | Work::Free(_));
+        match self.graph_nodes(graph)?.iter().any(is_memory) {
+            true => Err(Status::NOT_SUPPORTED.because(format!("a graph that allocates or frees memory cannot {deed}"))),
+            false => Ok(()),
+        }
+    }
+
     pub fn destroy_node(&mut self, node: Handle) -> Result {
+        self.refuse_memory_nodes(self.graphs.nodes.get(node)?.graph, "lose a node")?;
         let nodes = &mut self.graphs.graphs.get_mut(self.graphs.nodes.get(node)?.graph)?.nodes;
         nodes.retain(|other| *other != node);
         for other in nodes {
@@ -127,6 +138,8 @@ impl Runtime {
     /// The graph of a [`Work::Graph`] is cloned; the bodies of a [`Work::Conditional`] become the node's own.
     pub fn add_node(&mut self, graph: Handle, after: &[Handle], work: Work) -> Result<Handle> {
         self.check_nodes(graph, after)?;
+        let are_distinct = after.iter().collect::<FxHashSet<_>>().len() == after.len();
+        Status::INVALID_VALUE.unless(are_distinct, "a dependency is given twice")?;
         let (work, call, after) = (self.own_work(work)?, self.call(), after.to_vec());
         let node = Node { work, enabled: true, attributes: FxHashMap::default(), graph, after, call, original: None };
         let node = self.graphs.nodes.add(node);
@@ -136,7 +149,9 @@ impl Runtime {
 
     fn own_work(&mut self, work: Work) -> Result<Work> {
         self.check_work(&work)?;
-        Ok(if let Work::Graph(child) = work { Work::Graph(self.clone_graph(child)?) } else { work })
+        let Work::Graph(child) = work else { return Ok(work) };
+        self.refuse_memory_nodes(child, "be a child of another")?;
+        self.clone_graph(child).map(Work::Graph)
     }
 
     pub fn set_node(&mut self, node: Handle, work: Work) -> Result {

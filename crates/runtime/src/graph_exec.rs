@@ -3,7 +3,7 @@
 use crate::clock::Clock;
 use crate::device::Health;
 use crate::memory::Origin;
-use crate::work::Context;
+use crate::work::{Context, Overlap};
 use crate::{Branching, Handle, Node, Result, Runtime, Status, Work};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -11,11 +11,15 @@ use std::collections::BinaryHeap;
 use std::mem::discriminant;
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
+const ALL_FLAGS: u32 = 15;
 
 pub(crate) struct Executable {
     /// A clone of the program's graph.
     graph: Handle,
+    original: Handle,
     flags: u64,
+    /// Its last launch, which the next follows in any stream.
+    launched: Clock,
 }
 
 /// Why an executable graph cannot be updated, as a `cudaGraphExecUpdateResult`.
@@ -53,8 +57,13 @@ impl Runtime {
     pub fn instantiate(&mut self, graph: Handle, flags: u64) -> Result<Handle> {
         self.usable()?;
         self.schedule(graph)?;
-        let graph = self.clone_graph(graph)?;
-        Ok(self.graphs.executables.add(Executable { graph, flags }))
+        crate::check_flags(flags as u32, ALL_FLAGS)?;
+        if self.graphs.executables.entries.values().any(|executable| executable.original == graph) {
+            self.refuse_memory_nodes(graph, "have two executable graphs at once")?;
+        }
+        let executable =
+            Executable { graph: self.clone_graph(graph)?, original: graph, flags, launched: Clock::default() };
+        Ok(self.graphs.executables.add(executable))
     }
 
     pub fn destroy_executable(&mut self, executable: Handle) -> Result {
@@ -95,7 +104,11 @@ impl Runtime {
     }
 
     pub fn launch_graph(&mut self, executable: Handle, stream: Handle) -> Result {
-        let Executable { graph, flags } = *self.graphs.executables.get(executable)?;
+        let Executable { graph, flags, ref launched, .. } = *self.graphs.executables.get(executable)?;
+        self.order_after(stream, &launched.clone())?;
+        if self.usable().is_err() {
+            self.findings.mask(explain::skipped_graph());
+        }
         if flags & AUTO_FREE_ON_LAUNCH != 0 {
             for node in self.all_nodes(graph)? {
                 if let Work::Allocate(address) = self.node(node)?.work
@@ -105,20 +118,32 @@ impl Runtime {
                 }
             }
         }
-        self.submit(stream, Work::Graph(graph))
+        self.submit_launch(stream, Work::Graph(graph))?;
+        let stream = self.resolve_stream(stream)?;
+        self.graphs.executables.get_mut(executable)?.launched = self.frontier(stream)?;
+        Ok(())
     }
 
     pub(crate) fn run_graph(&mut self, graph: Handle, context: &Context, clock: &mut Clock) -> Result {
         self.graphs.conditions.entries.extend(self.graphs.graphs.get(graph)?.defaults.iter().copied());
         let start = clock.clone();
         let mut ends: FxHashMap<Handle, Clock> = FxHashMap::default();
+        let mut overlaps: FxHashMap<Handle, Overlap> = FxHashMap::default();
         for handle in self.schedule(graph)? {
             let Node { work, call, after, enabled, .. } = self.node(handle)?.clone();
             let mut own = start.clone();
             after.iter().for_each(|dependency| own.join(&ends[dependency]));
-            if enabled
-                && let Err(failure) = self.run(&work, &Context { call: &call, overlaps: true, ..*context }, &mut own)
-            {
+            let early = matches!(&work, Work::Kernel(kernel) if kernel.starts_early).then(|| {
+                let mut early = Overlap { after: start.clone(), is_triggered: false };
+                for dependency in &after {
+                    early.after.join(overlaps.get(dependency).map_or(&ends[dependency], |overlap| &overlap.after));
+                    early.is_triggered |= overlaps.get(dependency).is_some_and(|overlap| overlap.is_triggered);
+                }
+                early
+            });
+            overlaps.extend(work.overlap(&own).map(|overlap| (handle, overlap)));
+            let context = Context { call: &call, overlaps: true, early: early.as_ref(), ..*context };
+            if enabled && let Err(failure) = self.run(&work, &context, &mut own) {
                 return Err(self.blame(failure, call).quietly());
             }
             clock.join(&own);

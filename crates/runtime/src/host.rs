@@ -31,8 +31,12 @@ pub trait Host: Sync {
     /// As [`Host::view`], for writing.
     fn edit(&self, range: Range<u64>, writer: &mut dyn FnMut(&mut [u8]));
 
-    /// Makes memory for both sides, on pages of its own that can be protected from the host alone.
-    fn share(&self, memory: &mut DeviceMemory, size: u64, kind: ObjectKind) -> Option<Arc<Object>>;
+    /// Makes memory for both sides, on pages of its own that can be protected from the host alone. If it is `fresh`,
+    /// it counts as unwritten.
+    fn share(&self, memory: &mut DeviceMemory, size: u64, kind: ObjectKind, fresh: bool) -> Option<Arc<Object>>;
+
+    /// The offsets that the host has written between the end of a live object from [`Host::share`] and that of its page.
+    fn overrun(&self, object: &Object) -> Option<Range<u64>>;
 
     /// Gives back the pages of a freed object from [`Host::share`].
     fn release(&self, object: &Object);

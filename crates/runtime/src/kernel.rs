@@ -8,9 +8,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// PTX has no register count. This is the most that leaves occupancy to threads and shared memory alone.
-const REGISTERS: u32 = 32;
-
 /// Packs a launch's argument bytes, given where each argument goes.
 pub type Packer<'a> = &'a dyn Fn(&[Range<usize>]) -> Result<Vec<u8>>;
 
@@ -26,6 +23,8 @@ pub(crate) struct FunctionEntry {
 pub struct Function {
     pub kernel: Arc<Kernel>,
     pub demands: Demands,
+    /// ptxas has been asked for the figures in `demands`.
+    pub(crate) is_measured: bool,
     carveout: i32,
     cluster_policy: i32,
 }
@@ -53,8 +52,8 @@ impl Function {
         let required = self.demands.block.map(|block| shape::volume(block) as u32);
         FunctionAttributes {
             constant_bytes: constants.map(ptx::Variable::bytes).sum(),
-            most_threads: self.demands.most_threads.or(required).unwrap_or(shape::MOST_THREADS),
-            registers: REGISTERS,
+            most_threads: self.demands.most_threads.or(required).unwrap_or(self.demands.threads_within_registers()),
+            registers: self.demands.registers,
             ptx_target: targets.find_map(number).unwrap_or(90),
             carveout: self.carveout,
             cluster_policy: self.cluster_policy,
@@ -74,6 +73,7 @@ impl Function {
                     ))
                 })?;
                 demands.most_dynamic_shared = Some(bytes);
+                self.kernel.allowed_shared_bytes.store(bytes, std::sync::atomic::Ordering::Relaxed);
             }
             9 => {
                 invalid.unless((-1..=100).contains(&value), "the carveout is a percentage")?;
@@ -117,16 +117,24 @@ impl Runtime {
             let demands = Demands::of(kernel.source(), kernel.static_shared_bytes());
             self.function_entry(key)?
                 .loaded
-                .insert(device, Function { kernel, demands, carveout: -1, cluster_policy: 0 });
+                .insert(device, Function { kernel, demands, is_measured: false, carveout: -1, cluster_policy: 0 });
         }
         self.function_entry(key)?.loaded.get_mut(&device).ok_or_else(|| Status::INVALID_FUNCTION.quietly())
     }
 
     /// Checks a launch.
     pub fn prepare_launch(&mut self, function: u64, shape: Shape, arguments: Packer) -> Result<KernelWork> {
+        if let (Err(failure), Ok(entry)) = (self.usable(), self.function_entry(function)) {
+            let name = entry.name.clone();
+            self.findings.mask(explain::skipped_launch(&name));
+            return Err(failure);
+        }
+        if self.function(function)?.needs_figures(&shape) {
+            self.measured_function(function)?;
+        }
         let Function { kernel, demands, .. } = self.function(function)?.clone();
         let arguments = arguments(kernel.params())?;
-        let Shape { grid, block, dynamic_shared, cooperative, .. } = shape;
+        let Shape { grid, block, dynamic_shared, cooperative, starts_early, .. } = shape;
         if let Err((limit, status)) = demands.check(&shape) {
             arguments.as_chunks().0.iter().for_each(|word| self.excuse(u64::from_le_bytes(*word)));
             let status = self.launch_error(&limit, status);
@@ -138,11 +146,30 @@ impl Runtime {
         let call = self.call();
         if self.function_entry(function)?.launched_from.insert(call.stack.clone()) {
             self.findings.explainer.shadowed_symbols(&self.findings.reporter, &kernel, &call);
+            self.note_first_launch(&kernel);
         }
         let (cluster, dynamic_shared) = (shape.cluster.or(demands.cluster).unwrap_or([1; 3]), dynamic_shared as u32);
         let stack_limit = self.limit(Limit::STACK)?;
-        let launch = Launch { kernel, grid, block, cluster, dynamic_shared, arguments, cooperative, stack_limit };
-        Ok(KernelWork { launch, function, device: self.thread.device })
+        let launch = Launch {
+            kernel,
+            grid,
+            block,
+            cluster,
+            dynamic_shared,
+            arguments,
+            cooperative,
+            stack_limit,
+            registers: demands.registers,
+        };
+        Ok(KernelWork { launch, function, starts_early, device: self.thread.device })
+    }
+
+    fn note_first_launch(&mut self, kernel: &Kernel) {
+        let used = [(Limit::HEAP, kernel.uses_heap()), (Limit::PRINTF, kernel.prints())];
+        self.current().fixed_limits.extend(used.into_iter().filter(|(_, is_used)| *is_used).map(|(limit, _)| limit));
+        if kernel.instructions().any(|instruction| instruction.mnemonic.starts_with("cp.async.bulk")) {
+            self.note_blind_spot(explain::BlindSpot::BulkCopies);
+        }
     }
 
     /// Runtimes before CUDA 13 have an error of their own for a grid or block that is too large.
@@ -155,6 +182,6 @@ impl Runtime {
     pub fn launch(&mut self, work: KernelWork, stream: Handle) -> Result {
         let same_device = self.stream(stream)?.device == work.device;
         Status::INVALID_HANDLE.unless(same_device, "the stream belongs to another device than the current one")?;
-        self.submit(stream, crate::Work::Kernel(work))
+        self.submit_launch(stream, crate::Work::Kernel(work))
     }
 }

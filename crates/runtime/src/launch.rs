@@ -5,8 +5,10 @@ use crate::device::Health;
 use crate::findings::Books;
 use crate::memory::Origin;
 use crate::races::{Access, Strength};
-use crate::work::Context;
-use crate::{Runtime, Status, shape};
+use crate::untracked::UntrackedLaunch;
+use crate::unwritten::Producer;
+use crate::work::{Context, Overlap};
+use crate::{Runtime, Status};
 use checks::{Checked, Touched};
 use emulator::{
     AccessKind, Fault, FaultKind, Kernel, Launch, Object, ObjectKind, Outcome, Problem, Stop, Target, UninitializedUse,
@@ -17,16 +19,14 @@ use report::Check;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// A stream that overlaps a launch may be created after it. Tracking costs little for the first few small launches.
-const EARLY_LAUNCHES: u64 = 32;
-const SMALL_LAUNCH_THREADS: u64 = 1 << 13;
-
 /// A launch that has passed its checks.
 #[derive(Clone)]
 pub struct KernelWork {
     pub launch: Launch,
     /// The key that the program named the kernel by.
     pub function: u64,
+    /// It may start before the kernel that it follows has ended.
+    pub starts_early: bool,
     pub(crate) device: usize,
 }
 
@@ -53,24 +53,29 @@ fn has_any(instruction: &ptx::Instruction, words: &[&str]) -> bool {
 }
 
 fn fences_for_host(kernel: &Kernel) -> bool {
-    kernel.source().body.iter().flatten().any(|statement| {
-        matches!(statement, ptx::Statement::Instruction(fence) if matches!(fence.opcode(), "membar" | "fence") && fence.has("sys"))
-    })
+    kernel.instructions().any(|fence| matches!(fence.opcode(), "membar" | "fence") && fence.has("sys"))
 }
 
-fn access_of(touched: Touched, launch: &Launch, context: &Context) -> Access {
+pub(crate) fn access_of(touched: Touched, launch: &Launch, context: &Context) -> Access {
     let Touched { object, kind, site, strong, ranges } = touched;
+    let instruction = launch.kernel.site(site).instruction;
+    let strength = match kind {
+        AccessKind::Read | AccessKind::Write if strong => Strength::HostSignal,
+        AccessKind::Read | AccessKind::Write => Strength::Plain,
+        _ if instruction.has("sys") || object.is_host_visible() && fences_for_host(&launch.kernel) => {
+            Strength::HostSignal
+        }
+        _ if has_any(instruction, &["cas", "exch", "acquire", "release", "acq_rel"]) => Strength::Signal,
+        _ => Strength::Atomic,
+    };
     let what = OperationKind::Kernel(DeviceCode { kernel: launch.kernel.clone(), site });
-    let operation = context.operation(what, kind != AccessKind::Read);
-    let mut access =
-        Access { object, ranges, operation, strength: if strong { Strength::Signal } else { Strength::Plain } };
-    if kind == AccessKind::Atomic {
-        let orders =
-            has_any(launch.kernel.site(site).instruction, &["cas", "exch", "acquire", "release", "acq_rel", "sys"])
-                || access.is_host_visible() && fences_for_host(&launch.kernel);
-        access.strength = if orders { Strength::Signal } else { Strength::Atomic };
-    }
-    access
+    Access { strength, ..Access::plain(object, ranges, context.operation(what, kind != AccessKind::Read)) }
+}
+
+/// The size of what one thread stores with an instruction.
+fn store_bytes(instruction: &ptx::Instruction) -> u64 {
+    let count = instruction.modifiers().find_map(|word| word.strip_prefix('v')?.parse().ok()).unwrap_or(1);
+    u64::from(instruction.modifiers().filter_map(ptx::type_bits).next_back().unwrap_or(8).max(8) / 8) * count
 }
 
 /// Whether it polls memory that the host may be meant to change meanwhile.
@@ -84,6 +89,10 @@ impl Runtime {
     pub(crate) fn run_kernel(&mut self, work: &KernelWork, context: &Context, clock: &mut Clock) {
         let checked = self.findings.reporter.launch(work.launch.kernel.name());
         let mut children = VecDeque::from(self.run_grid(&work.launch, checked, context, clock));
+        if children.len() > 1 {
+            self.note_blind_spot(explain::BlindSpot::ChildKernels);
+        }
+        let context = &Context { early: None, ..*context };
         while let Some(child) =
             children.pop_front().filter(|_| matches!(self.devices[context.device].health, Health::Sound))
         {
@@ -92,12 +101,12 @@ impl Runtime {
         }
     }
 
-    fn options(&self, launch: &Launch, checked: bool, context: &Context) -> checks::Options {
+    fn options(&self, checked: bool, context: &Context) -> checks::Options {
         let settings = self.findings.reporter.settings();
         let on = |check| checked && settings.checks.contains(check);
-        let threads = shape::volume(launch.grid).saturating_mul(shape::volume(launch.block));
-        let cheap = self.launches < EARLY_LAUNCHES && threads <= SMALL_LAUNCH_THREADS;
-        let footprint = on(Check::Race) && (context.overlaps || self.allocations.host_visible > 0 || cheap);
+        let can_wait = !context.overlaps && self.allocations.host_visible == 0 && self.untracked.has_room();
+        let starts_early = on(Check::Race) && context.early.is_some();
+        let footprint = on(Check::Race) && !can_wait || starts_early;
         // Even a launch that is not checked must mark what it writes.
         let uninit = settings.checks.contains(Check::Uninit);
         checks::Options {
@@ -106,31 +115,46 @@ impl Runtime {
             sync: on(Check::Sync),
             seed: settings.seed,
             footprint,
+            starts_early,
             interpret: false,
         }
     }
 
     /// Gives the launches that it made in turn.
     fn run_grid(&mut self, launch: &Launch, checked: bool, context: &Context, clock: &mut Clock) -> Vec<Launch> {
-        let options = self.options(launch, checked, context);
+        let options = self.options(checked, context);
+        if options.starts_early {
+            self.track_untracked();
+            self.watch.admit_device();
+        }
         self.launches += 1;
-        let run = |control: &_| checks::run(launch, &mut self.memory, options, control);
-        let Checked { mut outcome, footprint } = self.activity.during(launch, &self.findings.reporter, run);
+        self.version += 1;
+        let Checked { mut outcome, footprint, early_footprint } =
+            self.activity.during(launch, |control| checks::run(launch, &mut self.memory, options, control));
 
         let listens = footprint.iter().any(|touched| listens_to_host(touched, &launch.kernel));
         let accesses: Vec<_> = footprint.into_iter().map(|touched| access_of(touched, launch, context)).collect();
-        let signals_host =
-            accesses.iter().any(|access| access.strength == Strength::Signal && access.is_host_visible());
+
         if listens || self.streams.table.entries.len() > 1 && context.overlaps {
             excuse_waiting(&mut outcome);
         }
         if self.devices.len() > 1 {
             self.check_peers(&accesses, context);
         }
-        self.note_accesses(accesses, clock);
-        if signals_host {
-            // The host may learn from the flag that this and all earlier work is done.
-            self.count_as_finished(clock);
+        if let Some(overlap) = context.early {
+            self.check_early_accesses(early_footprint, overlap, launch, context);
+        }
+        let stamp = self.note_accesses(accesses, clock);
+        if options.race && !options.footprint {
+            let (launch, call, written) = (launch.clone(), context.call.clone(), outcome.written.clone());
+            self.untracked.add(UntrackedLaunch {
+                launch,
+                call,
+                stamp,
+                number: self.launches,
+                version: self.version,
+                written,
+            });
         }
 
         outcome.faults.retain(|fault| !self.is_excused(fault));
@@ -142,20 +166,43 @@ impl Runtime {
         }
         for (object, site) in outcome.written.iter().filter(|(object, _)| object.heap_origin().is_none()) {
             let by = Writer::Kernel(DeviceCode { kernel: launch.kernel.clone(), site: *site });
-            self.allocations.record(object).allocation.record(Write {
-                call: context.call.clone(),
-                range: 0..object.size(),
-                by,
+            let store_bytes = store_bytes(launch.kernel.site(*site).instruction);
+            let record = self.allocations.record(object);
+            record.allocation.record(Write { call: context.call.clone(), range: 0..object.size(), by });
+            record.producer = Some(Producer {
+                grid: launch.grid,
+                block: launch.block,
+                arguments: launch.arguments.clone(),
+                store_bytes,
             });
+            record.version = self.version;
+        }
+        if !outcome.output.is_empty() {
+            self.printer.get_or_insert_with(|| (context.call.clone(), launch.kernel.clone()));
         }
         self.printed.append(&mut outcome.output);
         self.graphs.conditions.entries.extend(outcome.conditions);
+        self.activity.settle();
         outcome.children
+    }
+
+    /// Holds what a kernel does before `cudaGridDependencySynchronize` against the kernel that it may overlap.
+    fn check_early_accesses(&mut self, footprint: Vec<Touched>, overlap: &Overlap, launch: &Launch, context: &Context) {
+        let mut accesses: Vec<_> = footprint.into_iter().map(|touched| access_of(touched, launch, context)).collect();
+        for access in &mut accesses {
+            if let OperationKind::Kernel(code) = &access.operation.what {
+                access.operation.what = OperationKind::EarlyKernel(code.clone());
+            }
+        }
+        self.check_races(&accesses, &mut overlap.after.clone(), |earlier| {
+            overlap.is_triggered || earlier.operation.writes
+        });
     }
 
     /// Memory that is known to have been left unwritten is one mistake, whatever reads it later.
     fn is_excused(&mut self, fault: &Fault) -> bool {
-        unwritten_object(fault).is_some_and(|object| self.allocations.record(object).excused)
+        unwritten_object(fault)
+            .is_some_and(|object| !self.findings.reports_unwritten() || self.allocations.record(object).excused)
     }
 
     fn check_peers(&mut self, accesses: &[Access], context: &Context) {
@@ -184,6 +231,9 @@ impl Runtime {
         }
         if !checked {
             return;
+        }
+        if outcome.hides_faults {
+            self.findings.mask(explain::hidden_faults(launch.kernel.name()));
         }
         for object in outcome.faults.iter().filter_map(unwritten_object) {
             self.allocations.record(object).excused = true;

@@ -13,24 +13,30 @@ mod clock;
 mod context;
 mod copy;
 mod device;
+mod environment;
 mod event;
 mod findings;
 mod graph;
 mod graph_exec;
 mod handles;
+mod hints;
 mod host;
 mod kernel;
 mod launch;
+mod ledger;
 mod library;
 mod memory;
 mod module;
 mod pool;
+mod query;
 mod races;
 mod ranges;
+mod resources;
 pub mod shape;
 mod status;
 mod stream;
 mod texture;
+mod untracked;
 mod unwritten;
 mod user_object;
 mod virtual_memory;
@@ -47,6 +53,7 @@ pub use findings::leaks;
 pub use graph::{Branching, Node};
 pub use graph_exec::Mismatch;
 pub use handles::Handle;
+pub use hints::Location;
 pub use host::{Host, PAGE, Protection};
 pub use kernel::{Function, FunctionAttributes};
 pub use launch::{KernelWork, error_of};
@@ -54,7 +61,7 @@ pub use library::Link;
 pub use memory::PointerInfo;
 pub use module::{Code, Twins, Unusable};
 pub use shape::Shape;
-pub use status::{Failure, Result, Status};
+pub use status::{Failure, Result, Status, check_flags};
 pub use stream::{LEGACY_STREAM, PER_THREAD_STREAM};
 pub use texture::{Resource, Sampling};
 pub use virtual_memory::{GRANULARITY, PhysicalProperties};
@@ -91,6 +98,7 @@ pub struct Runtime {
     activity: Arc<Activity>,
     watch: Arc<Watch>,
 
+    environment: Option<environment::Environment>,
     devices: Vec<device::Device>,
     memory: emulator::DeviceMemory,
     allocations: memory::Allocations,
@@ -108,24 +116,34 @@ pub struct Runtime {
 
     timeline: clock::Timeline,
     unfinished: races::Unfinished,
+    untracked: untracked::Untracked,
+    queries: query::Queries,
     launches: u64,
-    /// What kernels have printed since the host last waited.
+    /// Counts the operations that write memory.
+    version: u64,
+    /// The host thread that first enqueued work.
+    first_thread: Option<u64>,
+    /// What kernels have printed since the host last waited, and the first launch that did.
     printed: Vec<u8>,
+    printer: Option<(HostCall, Arc<emulator::Kernel>)>,
 }
 
 impl Runtime {
     pub fn new(host: &'static dyn Host, reporter: Arc<Reporter>) -> Self {
         let settings = reporter.settings();
+        let mut memory = emulator::DeviceMemory::new();
+        memory.error_wording = |error| Status(error).wording();
         Runtime {
             thread: Thread::default(),
             api: "",
             per_thread_default: false,
             stack: None,
             host,
-            activity: Arc::default(),
+            activity: Arc::new(Activity::new(reporter.clone())),
+            environment: None,
             watch: Arc::new(Watch::new(host)),
             devices: (0..settings.emulated_devices).map(|_| device::Device::new(settings.device_memory)).collect(),
-            memory: emulator::DeviceMemory::new(),
+            memory,
             allocations: Default::default(),
             pools: Default::default(),
             contexts: Default::default(),
@@ -140,7 +158,12 @@ impl Runtime {
             callbacks: Default::default(),
             timeline: Default::default(),
             unfinished: Default::default(),
+            untracked: Default::default(),
+            queries: Default::default(),
             launches: 0,
+            version: 0,
+            first_thread: None,
+            printer: None,
             printed: Vec::new(),
             findings: findings::Findings::new(reporter),
         }
@@ -170,15 +193,30 @@ impl Runtime {
     /// The process is ending. One that gave up with a failure is not blamed for what it did not free.
     pub fn finish(&mut self, succeeded: bool) {
         self.report_host_races();
-        self.flush_printed();
+        self.report_unanswered(None);
+        self.report_all_overruns();
+        self.report_lost_output();
         if succeeded {
+            self.findings.explainer.withdraw_late_calls(&self.findings.reporter);
             self.report_leaks();
         }
-        self.findings.reporter.flush();
+    }
+
+    /// A GPU prints nothing at exit. After a fault or without the check for it, the text is more use than that.
+    fn report_lost_output(&mut self) {
+        let is_asked = self.findings.reporter.wants(report::Kind::LostOutput) && !self.findings.reporter.is_derailed();
+        match self.printer.take().filter(|_| is_asked) {
+            Some((call, kernel)) => {
+                let text = String::from_utf8_lossy(&std::mem::take(&mut self.printed)).into_owned();
+                self.report(call, explain::HostFaultKind::LostOutput { kernel: kernel.name().to_owned(), text });
+            }
+            None => self.flush_printed(),
+        }
     }
 
     fn flush_printed(&mut self) {
         if !self.printed.is_empty() {
+            self.printer = None;
             self.host.print(&std::mem::take(&mut self.printed));
         }
     }

@@ -41,8 +41,8 @@ impl Runtime {
         self.load_module(module)?.variable(name).ok_or_else(|| Status::SYMBOL_NOT_FOUND.quietly())
     }
 
-    pub fn create_link(&mut self) -> Handle {
-        self.modules.links.add(Link::default())
+    pub fn create_link(&mut self, options: String) -> Handle {
+        self.modules.links.add(Link { options, ..Link::default() })
     }
 
     pub fn link(&mut self, link: Handle) -> Result<&mut Link> {
@@ -58,6 +58,8 @@ impl Runtime {
 pub struct Link {
     /// The PTX that has been added.
     pub units: Vec<String>,
+    /// For ptxas.
+    pub options: String,
     /// The result, which the program borrows.
     pub image: Vec<u8>,
 }

@@ -1,9 +1,12 @@
 //! Allocations of every kind, and their histories.
 
+use crate::races::Access;
 use crate::status::check_flags;
+use crate::unwritten::Producer;
+use crate::work::Context;
 use crate::{Failure, Handle, Result, Runtime, Status};
 use emulator::{Object, ObjectKind};
-use explain::{Allocation, HostCall, HostFaultKind, MemoryKind, Pointer};
+use explain::{Allocation, BlindSpot, HostCall, HostFaultKind, MemoryKind, OperationKind, Pointer};
 use report::{Cause, Incomplete};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -11,6 +14,11 @@ use std::sync::Arc;
 const PITCH_ALIGNMENT: u64 = 512;
 /// Nothing is mapped below this, so a pointer there is a null pointer with an offset.
 const NULL_ZONE: u64 = 1 << 16;
+
+/// Pinned and managed memory is the host's, and costs nothing until it is touched.
+const MOST_SHARED_BYTES: u64 = 1 << 40;
+/// Following what the host writes takes filling the memory, so it is done for this much of it at a time.
+const MOST_MARKED_BYTES: u64 = 1 << 30;
 
 /// Which call made a piece of memory, and so which call frees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +47,13 @@ pub(crate) struct Record {
     pub rows: Option<(u64, u64)>,
     /// Its unwritten bytes have been reported, or follow from something that has.
     pub excused: bool,
+    /// Its gaps have been found to be the padding of structs that repeat with this period.
+    pub padding: Option<u64>,
+    pub producer: Option<Producer>,
+    /// The runtime's count of writing operations, when one last wrote to it.
+    pub version: u64,
+    /// A write of the host's past its end has been reported.
+    pub is_overrun: bool,
 }
 
 impl Record {
@@ -62,6 +77,8 @@ pub(crate) struct Allocations {
     pub records: FxHashMap<u64, Record>,
     /// How many live objects the host can touch.
     pub host_visible: usize,
+    /// The size of those among them whose written bytes are followed.
+    marked_bytes: u64,
 }
 
 impl Allocations {
@@ -77,7 +94,20 @@ impl Allocations {
             let mut allocation = Allocation::new(object.base(), object.size(), kind, None);
             allocation.symbol = object.name().map(str::to_owned);
             let (object, origin) = (object.clone(), Origin::Device);
-            Record { object, allocation, origin, device: 0, context: 0, flags: 0, rows: None, excused: false }
+            Record {
+                object,
+                allocation,
+                origin,
+                device: 0,
+                context: 0,
+                flags: 0,
+                rows: None,
+                excused: false,
+                padding: None,
+                producer: None,
+                version: 0,
+                is_overrun: false,
+            }
         })
     }
 
@@ -122,9 +152,9 @@ impl Runtime {
         Ok(object)
     }
 
-    pub(crate) fn new_shared_object(&mut self, size: u64, kind: ObjectKind) -> Result<Arc<Object>> {
-        let (_, most) = self.memory_info(self.thread.device);
-        let object = (size <= most).then(|| self.host.share(&mut self.memory, size, kind)).flatten();
+    pub(crate) fn new_shared_object(&mut self, size: u64, kind: ObjectKind, fresh: bool) -> Result<Arc<Object>> {
+        let object =
+            (size <= MOST_SHARED_BYTES).then(|| self.host.share(&mut self.memory, size, kind, fresh)).flatten();
         object.ok_or_else(|| Status::MEMORY_ALLOCATION.tolerably(format!("{size} bytes of host memory cannot be had")))
     }
 
@@ -165,7 +195,13 @@ impl Runtime {
         if size == 0 {
             return Ok(0);
         }
-        let object = self.new_shared_object(size, kind)?;
+        let has_room = size <= MOST_MARKED_BYTES - self.allocations.marked_bytes;
+        let object = self.new_shared_object(size, kind, has_room && self.findings.reports_unwritten())?;
+        if object.tracks_writes() {
+            self.allocations.marked_bytes += size;
+        } else if !has_room {
+            self.note_blind_spot(BlindSpot::LargeHostMemory);
+        }
         Ok(self.adopt(&object, origin, flags))
     }
 
@@ -182,6 +218,9 @@ impl Runtime {
             }
             Some(_) => Err(Status::INVALID_VALUE.because("the memory was allocated by CUDA, and is pinned already")),
             None => {
+                if !address.is_multiple_of(crate::PAGE) || !size.is_multiple_of(crate::PAGE) {
+                    self.note_blind_spot(BlindSpot::EdgesOfRegisteredMemory);
+                }
                 let object = self.host.adopt(&mut self.memory, range);
                 self.adopt(&object, Origin::Registered, flags);
                 Ok(())
@@ -190,6 +229,7 @@ impl Runtime {
     }
 
     pub fn unregister_host(&mut self, address: u64) -> Result {
+        Status::INVALID_VALUE.unless(address != 0, "the pointer is null")?;
         let failure = |_| Status::NOT_REGISTERED.because("no registered range starts at this address");
         let object = self.owned(address, |origin| origin == Origin::Registered).map_err(failure)?;
         self.free_object(&object)
@@ -214,12 +254,18 @@ impl Runtime {
         self.free_object(&object)
     }
 
-    /// Frees as the synchronous calls do, after waiting for the device.
+    /// Frees as the synchronous calls do: after waiting for the device, unless the memory is from a pool.
     pub(crate) fn free_object(&mut self, object: &Arc<Object>) -> Result {
         self.refuse_strict_capture()?;
-        let device = self.allocations.record(object).device;
-        self.wait_for_device(device)?;
         let call = self.call();
+        let Record { device, origin, .. } = *self.allocations.record(object);
+        if !matches!(origin, Origin::Pool(_) | Origin::Graph { .. }) {
+            self.wait_for_device(device)?;
+        } else if self.checks_streams() {
+            self.track_untracked();
+            let operation = Context::in_legacy_stream(&call).operation(OperationKind::FreeAtOnce, true);
+            self.check_races(&[Access::whole(object.clone(), operation)], &mut self.timeline.host.clone(), |_| true);
+        }
         self.release(object, &call);
         Ok(())
     }
@@ -242,13 +288,26 @@ impl Runtime {
         }
     }
 
+    /// Refuses a device pointer that has been through a tag in its top bits.
+    pub(crate) fn refuse_truncated(&self, address: u64) -> Result {
+        match self.memory.is_truncated(address) {
+            true => Err(Failure::unsupported("a pointer whose top 16 bits were cleared, as if to keep a tag there")),
+            false => Ok(()),
+        }
+    }
+
     pub(crate) fn invalid_free(&mut self, address: u64) -> Failure {
+        if let Err(refusal) = self.refuse_truncated(address) {
+            return refusal;
+        }
         let status = Status::INVALID_VALUE;
         status.blaming(HostFaultKind::InvalidFree { pointer: self.describe(address), error: status.name() })
     }
 
     pub(crate) fn release(&mut self, object: &Arc<Object>, call: &HostCall) {
+        self.report_overrun(object);
         let record = self.allocations.record(object);
+        record.producer = None;
         record.allocation.freed = Some(call.clone());
         let (origin, device) = (record.origin, record.device);
         if let Origin::Graph { live } = &mut record.origin {
@@ -264,6 +323,7 @@ impl Runtime {
             return self.memory.free(object);
         }
         self.allocations.host_visible -= 1;
+        self.allocations.marked_bytes -= if object.tracks_writes() { object.size() } else { 0 };
         self.watch.forget(object, origin == Origin::Registered);
         if origin == Origin::Registered {
             self.memory.forget(object);
@@ -309,19 +369,10 @@ impl Runtime {
         })
     }
 
-    /// Checks the range of a hint about managed memory. The emulator has one memory, so hints change nothing else.
-    pub fn check_managed(&mut self, address: u64, size: u64) -> Result {
-        self.usable()?;
-        let info = self.pointer_info(address).filter(|info| info.kind == MemoryKind::Managed);
-        let info = info.ok_or_else(|| Status::INVALID_VALUE.because("the pointer is not to managed memory"))?;
-        Status::INVALID_VALUE
-            .unless(size <= info.base + info.size - address, "the range runs past the end of the allocation")
-    }
-
     /// A call that would have written through `address` has been reported, so what it left unwritten is not.
     pub(crate) fn excuse(&mut self, address: u64) {
         const MOST_FILLED: u64 = 64 << 20;
-        let Some(object) = self.holder(address).filter(|object| object.kind() == ObjectKind::Device) else { return };
+        let Some(object) = self.holder(address).filter(|object| object.tracks_writes()) else { return };
         self.allocations.record(&object).excused = true;
         // Filling it also spares whatever it is copied into.
         for gap in object.unwritten(0..object.size().min(MOST_FILLED)) {

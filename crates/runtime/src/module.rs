@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 type Units = Vec<Arc<ptx::Module>>;
 
-/// Gives the PTX units that make up a module.
-pub type Code = Box<dyn FnOnce() -> std::result::Result<Units, Unusable> + Send>;
+/// Gives the texts of the PTX units that make up a module.
+pub type Code = Box<dyn FnOnce() -> std::result::Result<Vec<String>, Unusable> + Send>;
 
 /// Why a module cannot run.
 #[derive(Clone, Debug)]
@@ -36,6 +36,7 @@ impl From<Unusable> for crate::Failure {
 
 struct Entry {
     code: Option<Code>,
+    texts: Vec<String>,
     units: std::result::Result<Units, Unusable>,
     /// Part of the executable, so its source files are the user's.
     is_own: bool,
@@ -104,6 +105,11 @@ impl Modules {
         self.functions.values_mut().for_each(|function| drop(function.loaded.remove(&device)));
     }
 
+    /// Empty until the module's units have been asked for.
+    pub fn texts(&self, module: Handle) -> Result<&[String]> {
+        Ok(&self.table.get(module)?.texts)
+    }
+
     pub fn variable_behind(&self, address: u64) -> Option<String> {
         let (start, stand_in) = self.stand_ins.range(..=address).next_back()?;
         (address - start < stand_in.size).then(|| stand_in.name.clone())
@@ -114,8 +120,15 @@ impl Runtime {
     /// `is_own` marks the executable's modules, as against a library's.
     pub fn add_module(&mut self, code: Code, is_own: bool) -> Handle {
         let (loaded, managed) = Default::default();
-        let entry =
-            Entry { code: Some(code), units: Ok(Units::new()), is_own, loaded, managed, managed_initialized: false };
+        let entry = Entry {
+            code: Some(code),
+            texts: Vec::new(),
+            units: Ok(Units::new()),
+            is_own,
+            loaded,
+            managed,
+            managed_initialized: false,
+        };
         self.modules.table.add(entry)
     }
 
@@ -136,7 +149,7 @@ impl Runtime {
 
     /// Gives the address of a `__managed__` variable. It has its first value once the module is loaded.
     pub fn add_managed_variable(&mut self, module: Handle, name: String, size: u64) -> Result<u64> {
-        let object = self.new_shared_object(size.max(1), ObjectKind::Managed)?;
+        let object = self.new_shared_object(size.max(1), ObjectKind::Managed, false)?;
         self.allocations.host_visible += 1;
         self.allocations.record(&object).allocation.symbol = Some(name.clone());
         self.modules.table.get_mut(module)?.managed.insert(name, object.clone());
@@ -146,7 +159,11 @@ impl Runtime {
     pub(crate) fn units(&mut self, module: Handle) -> Result<Units> {
         let entry = self.modules.table.get_mut(module)?;
         if let Some(code) = entry.code.take() {
-            entry.units = code();
+            let unreadable = |error| Unusable::invalid(format!("the PTX cannot be read: {error}"));
+            entry.units = code().and_then(|texts| {
+                entry.texts = texts;
+                entry.texts.iter().map(|text| ptx::parse(text).map(Arc::new).map_err(unreadable)).collect()
+            });
             entry.units.iter().flatten().for_each(|unit| self.findings.explainer.add_ptx(unit));
         }
         entry.units.clone().map_err(Into::into)
@@ -167,6 +184,9 @@ impl Runtime {
             return Ok(loaded.clone());
         }
         let units = self.units(module)?;
+        if !(self.modules.table.get(module)?.is_own && self.findings.reporter.settings().is_assembled) {
+            self.have_judged(module)?;
+        }
         let variables = || units.iter().flat_map(|unit| &unit.variables);
         for variable in variables().filter(|variable| variable.managed && variable.linkage != ptx::Linkage::Extern) {
             if !self.modules.table.get(module)?.managed.contains_key(&variable.name) {

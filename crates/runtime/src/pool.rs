@@ -26,6 +26,8 @@ struct Pool {
     /// The three reuse policies and the release threshold.
     options: [u64; 4],
     usage: Usage,
+    device: usize,
+    most_bytes: u64,
 }
 
 pub(crate) struct Pools {
@@ -53,8 +55,16 @@ impl Pools {
 }
 
 impl Runtime {
-    pub fn create_pool(&mut self) -> Handle {
-        self.pools.table.add(Pool { options: [1, 1, 1, 0], usage: Usage::default() })
+    /// A `most_bytes` of 0 sets no limit.
+    pub fn create_pool(&mut self, device: usize, most_bytes: u64) -> Handle {
+        let most_bytes = if most_bytes == 0 { u64::MAX } else { most_bytes };
+        self.pools.table.add(Pool { options: [1, 1, 1, 0], usage: Usage::default(), device, most_bytes })
+    }
+
+    /// Every device can reach every pool, so only the request is checked.
+    pub fn set_pool_access(&mut self, pool: Handle, device: i32, is_granted: bool) -> Result {
+        let is_owner = self.pools.table.get(pool)?.device == self.device(device)?;
+        Status::INVALID_DEVICE.unless(is_granted || !is_owner, "a pool cannot be closed to its own device")
     }
 
     pub fn destroy_pool(&mut self, pool: Handle) -> Result {
@@ -70,7 +80,7 @@ impl Runtime {
 
     pub fn default_pool(&mut self, device: usize) -> Handle {
         self.pools.default.get(&device).copied().unwrap_or_else(|| {
-            let pool = self.create_pool();
+            let pool = self.create_pool(device, 0);
             self.pools.default.insert(device, pool);
             pool
         })
@@ -113,11 +123,20 @@ impl Runtime {
         self.usable()?;
         let pool = pool.unwrap_or_else(|| self.current_pool(self.thread.device));
         self.check_pool(pool)?;
-        let captured = self.capture_info(stream)?.is_some();
+        let resolved = self.resolve_stream(stream)?;
+        let captured = self.is_captured(resolved)?;
         let address = match size {
             0 => return Ok(0),
             _ if captured => self.reserve_for_graph(size)?,
             _ => {
+                let Pool { usage, most_bytes, .. } = *self.pools.table.get(pool)?;
+                if size > most_bytes - usage.now {
+                    let reason = format!(
+                        "{size} bytes were asked for, and the pool has {} of its {most_bytes} left",
+                        most_bytes - usage.now
+                    );
+                    return Err(Status::MEMORY_ALLOCATION.tolerably(reason));
+                }
                 let object = self.new_device_object(size, Origin::Pool(pool))?;
                 self.pools.table.get_mut(pool)?.usage.grow(size);
                 object.base()
@@ -127,6 +146,8 @@ impl Runtime {
     }
 
     pub fn free_in_stream(&mut self, address: u64, stream: Handle) -> Result {
+        let is_managed = self.holder(address).is_some_and(|object| object.kind() == emulator::ObjectKind::Managed);
+        Status::NOT_SUPPORTED.unless(!is_managed, "managed memory cannot be freed in a stream")?;
         if address == 0 { self.usable() } else { self.submit(stream, Work::Free(address)) }
     }
 }

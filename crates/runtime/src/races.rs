@@ -2,26 +2,27 @@
 
 use crate::Runtime;
 use crate::clock::{Clock, Stamp};
+use crate::ledger::Ledger;
 use crate::ranges::{self, Ranges};
-use emulator::{Object, ObjectKind};
-use explain::{HostFaultKind, Operation, OperationKind};
+use emulator::Object;
+use explain::{BlindSpot, HostFaultKind, Operation, OperationKind};
 use report::Kind;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Older accesses to an object are forgotten, which can only hide a race.
-const KEPT_ACCESSES: usize = 256;
 /// Stores of up to this many bytes are compared, since writing the same value twice is harmless.
 const COMPARED_BYTES: u64 = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Strength {
     Plain,
     /// An atomic that only accumulates.
     Atomic,
-    /// A volatile or ordered access, an exchange or a compare-and-swap: what flags and locks are made of.
+    /// An exchange, a compare-and-swap or an ordered atomic: what locks between kernels are made of.
     Signal,
+    /// A volatile access, or an atomic of the whole system's scope: a signal that the host can take part in.
+    HostSignal,
 }
 
 /// The bytes of one object that an operation touches in one way.
@@ -30,11 +31,17 @@ pub struct Access {
     pub ranges: Ranges,
     pub operation: Operation,
     pub strength: Strength,
+    /// If not, it may have touched any of these bytes, or none.
+    pub is_certain: bool,
 }
 
 impl Access {
-    pub fn is_host_visible(&self) -> bool {
-        matches!(self.object.kind(), ObjectKind::Managed | ObjectKind::Pinned)
+    pub fn plain(object: Arc<Object>, ranges: Ranges, operation: Operation) -> Self {
+        Access { object, ranges, operation, strength: Strength::Plain, is_certain: true }
+    }
+
+    pub fn whole(object: Arc<Object>, operation: Operation) -> Self {
+        Self::plain(object.clone(), ranges::single(0..object.size()), operation)
     }
 
     fn stored_value(&self) -> Option<Vec<u8>> {
@@ -57,50 +64,41 @@ pub struct Pending {
     pub access: Access,
     pub stamp: Stamp,
     value: Option<Vec<u8>>,
+    /// For a flag that the host may poll: all the work that is done once it is raised.
+    pub announces: Option<Clock>,
 }
 
 impl Pending {
-    fn conflict(&self, later: &Pending) -> Option<Range<u64>> {
-        let (a, b) = (&self.access, &later.access);
-        let harmless = !(a.operation.writes || b.operation.writes)
-            || (a.strength != Strength::Plain && b.strength != Strength::Plain)
-            || (self.value.is_some() && self.value == later.value && a.ranges == b.ranges);
-        if harmless { None } else { ranges::first_overlap(&a.ranges, &b.ranges) }
+    pub fn late(access: Access, stamp: Stamp) -> Self {
+        Pending { access, stamp, value: None, announces: None }
+    }
+
+    /// `value` is what the later access stores, if that is known.
+    fn conflict(&self, later: &Access, value: &Option<Vec<u8>>) -> Option<Range<u64>> {
+        let earlier = &self.access;
+        let is_hosts_free = matches!(later.operation.what, OperationKind::FreeAtOnce);
+        let harmless = (earlier.strength != Strength::Plain && later.strength != Strength::Plain)
+            || (self.value.is_some() && self.value == *value && earlier.ranges == later.ranges)
+            || (is_hosts_free && matches!(earlier.operation.what, OperationKind::Allocate));
+        if harmless { None } else { ranges::first_overlap(&earlier.ranges, &later.ranges) }
     }
 
     /// Two kernels that share a flag or a lock order themselves.
-    fn signals(&self, later: &Pending) -> bool {
-        let (a, b) = (&self.access, &later.access);
-        let strengths = [a.strength, b.strength];
-        strengths.contains(&Strength::Signal)
-            && !strengths.contains(&Strength::Plain)
-            && (a.operation.writes || b.operation.writes)
-            && ranges::first_overlap(&a.ranges, &b.ranges).is_some()
-    }
-
-    /// Adds itself to `list`, in place of the accesses that it follows and repeats.
-    pub fn supersede(self: &Arc<Self>, list: &mut Vec<Arc<Pending>>, clock: &Clock) {
-        let new = &self.access;
-        list.retain(|old| {
-            let alike = old.access.operation.writes == new.operation.writes && old.access.strength == new.strength;
-            !(alike && clock.covers(old.stamp) && old.access.ranges == new.ranges)
-        });
-        if list.len() == KEPT_ACCESSES {
-            list.remove(0);
-        }
-        list.push(self.clone());
+    fn signals(&self, later: &Access) -> bool {
+        let strengths = [self.access.strength, later.strength];
+        !strengths.contains(&Strength::Plain) && strengths != [Strength::Atomic; 2]
     }
 }
 
 /// The accesses of work that the host has not waited for, by the base of their object.
 #[derive(Default)]
-pub struct Unfinished(FxHashMap<u64, Vec<Arc<Pending>>>);
+pub struct Unfinished(FxHashMap<u64, Ledger>);
 
 impl Unfinished {
     pub fn retire(&mut self, finished: &Clock) {
-        self.0.retain(|_, list| {
-            list.retain(|pending| !finished.covers(pending.stamp));
-            !list.is_empty()
+        self.0.retain(|_, ledger| {
+            ledger.retire(finished, |_| {});
+            !ledger.is_empty()
         });
     }
 
@@ -108,8 +106,14 @@ impl Unfinished {
         self.0.remove(&object.base());
     }
 
-    fn on(&self, later: &Pending) -> impl DoubleEndedIterator<Item = &Arc<Pending>> + use<'_> {
-        self.0.get(&later.access.object.base()).into_iter().flatten()
+    pub(crate) fn of(&mut self, object: &Object) -> &mut Ledger {
+        self.0.entry(object.base()).or_default()
+    }
+
+    /// Those that overlap `later`, that it does not follow, and of which it or they write.
+    fn opposing(&self, later: &Access, clock: &Clock) -> Vec<&Arc<Pending>> {
+        let ledger = self.0.get(&later.object.base());
+        ledger.map(|ledger| ledger.unordered(&later.ranges, clock, !later.operation.writes)).unwrap_or_default()
     }
 }
 
@@ -119,54 +123,73 @@ impl Runtime {
     }
 
     /// Notes an operation that has just run after `clock`, and reports what it races with.
-    pub(crate) fn note_accesses(&mut self, accesses: Vec<Access>, clock: &mut Clock) {
+    pub(crate) fn note_accesses(&mut self, accesses: Vec<Access>, clock: &mut Clock) -> Stamp {
         let stamp = self.timeline.advance(clock);
         if accesses.is_empty() || !self.checks_streams() {
-            return;
+            return stamp;
         }
-        let pending = |access: Access| Arc::new(Pending { value: access.stored_value(), access, stamp });
-        let accesses: Vec<_> = accesses.into_iter().map(pending).collect();
-        for later in accesses.iter().filter(|later| later.access.strength != Strength::Plain) {
-            self.unfinished
-                .on(later)
-                .filter(|earlier| earlier.signals(later))
-                .for_each(|earlier| clock.add(earlier.stamp));
-        }
-
-        let mut first = None;
-        for later in &accesses {
-            for earlier in self.unfinished.on(later).rev() {
-                if !clock.covers(earlier.stamp)
-                    && let Some(range) = earlier.conflict(later)
-                {
-                    // From here on the two count as ordered, so that the same gap is not reported twice.
-                    clock.add(earlier.stamp);
-                    first.get_or_insert((earlier.clone(), later, range));
+        self.check_races(&accesses, clock, |_| true);
+        for access in accesses {
+            let is_shared = access.object.is_host_visible();
+            let is_flag = is_shared && access.strength == Strength::HostSignal && access.operation.writes;
+            let announces = is_flag.then(|| clock.clone());
+            let pending = Arc::new(Pending { value: access.stored_value(), access, stamp, announces });
+            let object = &pending.access.object;
+            self.unfinished.of(object).add(&pending, clock);
+            if is_shared {
+                let registered = self.allocations.is_registered(object);
+                self.watch.add(&pending, clock, registered);
+                if is_flag && registered {
+                    // The flag may be on a page that cannot be watched.
+                    self.count_as_finished(clock);
                 }
             }
         }
-        if let Some((earlier, later, range)) = first {
-            self.report_race(&earlier, later.access.operation.clone(), range);
-        }
+        stamp
+    }
 
-        for access in accesses {
-            access.supersede(self.unfinished.0.entry(access.access.object.base()).or_default(), clock);
-            if access.access.is_host_visible() {
-                self.watch.add(&access, clock, self.allocations.is_registered(&access.access.object));
+    /// Reports the first unfinished access that `matters` and races with one of these, which follow all in `clock`.
+    pub(crate) fn check_races(&mut self, accesses: &[Access], clock: &mut Clock, matters: impl Fn(&Access) -> bool) {
+        for later in accesses.iter().filter(|later| later.strength != Strength::Plain) {
+            let partners = self.unfinished.opposing(later, clock).into_iter().filter(|earlier| earlier.signals(later));
+            for stamp in partners.map(|earlier| earlier.stamp).collect::<Vec<_>>() {
+                clock.add(stamp);
+                self.note_blind_spot(BlindSpot::KernelsThatSignal);
             }
+        }
+        let mut races = Vec::new();
+        for later in accesses {
+            let opposing = self.unfinished.opposing(later, clock);
+            let value = if opposing.is_empty() { None } else { later.stored_value() };
+            for earlier in opposing.into_iter().filter(|earlier| matters(&earlier.access)) {
+                races.extend(earlier.conflict(later, &value).map(|range| (earlier.clone(), later, range)));
+            }
+        }
+        // From here on they count as ordered, so that the same gap is not reported twice.
+        races.iter().for_each(|(earlier, ..)| clock.add(earlier.stamp));
+        if let Some((earlier, later, range)) = races.into_iter().min_by_key(|(earlier, ..)| !earlier.access.is_certain)
+        {
+            self.report_race(&earlier, later.operation.clone(), range);
         }
     }
 
-    /// Reports the races that the fault handler has seen since the last call.
+    /// Takes in what the fault handler has seen since the last call.
     pub fn report_host_races(&mut self) {
-        for (earlier, later, range) in self.watch.take_races() {
+        let Some(seen) = self.watch.take_news() else { return };
+        self.count_as_finished(&seen.finished);
+        for (earlier, later, range) in seen.races {
+            // The missing wait is one mistake.
+            self.queries.unanswered.clear();
             self.report_race(&earlier, later, range);
         }
     }
 
     fn report_race(&mut self, earlier: &Pending, later: Operation, range: Range<u64>) {
-        let Access { object, operation, .. } = &earlier.access;
-        if self.findings.is_new_race(&operation.call, &later.call) {
+        let Access { object, operation, is_certain, .. } = &earlier.access;
+        if !is_certain {
+            let failure = crate::Status::SUCCESS.incomplete(explain::undecided_race(operation, &later));
+            self.blame(failure, later.call);
+        } else if self.findings.is_new_race(&operation.call, &later.call) {
             let allocation = self.allocations.record(object).allocation.clone();
             let call = later.call.clone();
             let kind = HostFaultKind::StreamRace { allocation, range, earlier: operation.clone(), later };

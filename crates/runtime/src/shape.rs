@@ -8,6 +8,9 @@ pub const MOST_THREADS: u32 = 1024;
 /// A block's shared memory, without and with `cudaFuncAttributeMaxDynamicSharedMemorySize`.
 pub const SHARED_BYTES: u64 = 49_152;
 pub const OPT_IN_SHARED_BYTES: u64 = 232_448;
+pub const MOST_STACK_BYTES: u64 = 512 << 10;
+/// Every thread that can be resident has its stack in the device's memory.
+pub const AFFORDABLE_STACK_BYTES: u64 = crate::device::DEVICE_BYTES / (MULTIPROCESSORS * 2048);
 const MOST_BLOCK: [u32; 3] = [1024, 1024, 64];
 const MOST_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
@@ -18,6 +21,8 @@ pub struct Shape {
     pub cluster: Option<[u32; 3]>,
     pub dynamic_shared: u64,
     pub cooperative: bool,
+    /// It may start before the kernel that it follows has ended.
+    pub starts_early: bool,
 }
 
 /// What a kernel's code and attributes demand of its launches.
@@ -31,6 +36,9 @@ pub struct Demands {
     pub static_shared: u64,
     /// If the program has set it.
     pub most_dynamic_shared: Option<u64>,
+    /// Of each thread. Both are 0 unless ptxas has been asked.
+    pub registers: u32,
+    pub stack_bytes: u64,
 }
 
 pub fn volume(size: [u32; 3]) -> u64 {
@@ -57,18 +65,41 @@ impl Demands {
         self.most_dynamic_shared.unwrap_or(SHARED_BYTES.saturating_sub(self.static_shared))
     }
 
+    /// The largest block that the registers of a multiprocessor suffice for.
+    pub fn threads_within_registers(&self) -> u32 {
+        MOST_THREADS.min(32 * emulator::warps_per_multiprocessor(self.registers))
+    }
+
     pub fn largest_cluster(&self) -> u64 {
         if self.large_clusters { 16 } else { 8 }
     }
 
     pub fn blocks_per_multiprocessor(&self, threads: u64, dynamic_shared: u64) -> u32 {
         let fits = (1..=MOST_THREADS.into()).contains(&threads) && dynamic_shared <= self.dynamic_shared_limit();
-        if fits { emulator::blocks_per_multiprocessor(threads as u32, self.static_shared + dynamic_shared) } else { 0 }
+        if fits {
+            emulator::blocks_per_multiprocessor(threads as u32, self.static_shared + dynamic_shared, self.registers)
+        } else {
+            0
+        }
     }
 
     /// The first rule that `shape` breaks, with the error that the CUDA 13 runtime gives.
     pub fn check(&self, shape: &Shape) -> Result<(), (Limit, Status)> {
-        self.check_sizes(shape).map_err(|limit| (limit, Status::INVALID_VALUE))?;
+        self.check_sizes(shape).map_err(|limit| match limit {
+            Limit::SharedMemory { .. } if shape.cooperative => (limit, Status::COOPERATIVE_TOO_LARGE),
+            _ => (limit, Status::INVALID_VALUE),
+        })?;
+        let most = self.threads_within_registers();
+        if volume(shape.block) > most.into() {
+            return Err((Limit::Registers { registers: self.registers, most }, Status::OUT_OF_RESOURCES));
+        }
+        for (most, status) in
+            [(MOST_STACK_BYTES, Status::INVALID_VALUE), (AFFORDABLE_STACK_BYTES, Status::MEMORY_ALLOCATION)]
+        {
+            if self.stack_bytes > most {
+                return Err((Limit::LocalMemory { bytes: self.stack_bytes, most }, status));
+            }
+        }
         self.check_cluster(shape).map_err(|clause| (Limit::Other(clause), Status::INVALID_CLUSTER_SIZE))?;
         if shape.cooperative {
             let most =

@@ -17,7 +17,7 @@ macro_rules! codes {
 }
 
 codes! {
-    SUCCESS = 0, INVALID_VALUE = 1, MEMORY_ALLOCATION = 2, INITIALIZATION = 3, INVALID_CONFIGURATION = 9,
+    SUCCESS = 0, INVALID_VALUE = 1, MEMORY_ALLOCATION = 2, INITIALIZATION = 3, UNLOADING = 4, OUT_OF_RESOURCES = 701, INVALID_CONFIGURATION = 9,
     INVALID_PITCH = 12, INVALID_SYMBOL = 13, INVALID_CHANNELS = 20, INVALID_DIRECTION = 21, INVALID_FILTER = 26,
     INVALID_NORMALIZATION = 27, MISSING_CONFIGURATION = 52, INVALID_FUNCTION = 98, NO_DEVICE = 100,
     INVALID_DEVICE = 101, NO_KERNEL_IMAGE = 209, UNSUPPORTED_LIMIT = 215, PEER_UNSUPPORTED = 217, INVALID_PTX = 218,
@@ -147,7 +147,7 @@ impl Failure {
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
 /// Refuses flags outside `allowed`.
-pub(crate) fn check_flags(flags: u32, allowed: u32) -> Result {
+pub fn check_flags(flags: u32, allowed: u32) -> Result {
     match flags & !allowed {
         0 => Ok(()),
         unknown => Err(Status::INVALID_VALUE.because(format!("{unknown:#x} is no flag of this call"))),

@@ -4,7 +4,7 @@ use crate::capture::Position;
 use crate::clock::Clock;
 use crate::handles::Table;
 use crate::status::check_flags;
-use crate::work::Context;
+use crate::work::{Context, Overlap};
 use crate::{Handle, Result, Runtime, Status, Work};
 use rustc_hash::FxHashMap;
 
@@ -12,6 +12,15 @@ pub const LEGACY_STREAM: Handle = 1;
 pub const PER_THREAD_STREAM: Handle = 2;
 const NON_BLOCKING: u32 = 1;
 const GREATEST_PRIORITY: i32 = -5;
+
+/// What a call that enqueues work waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waits {
+    Nothing,
+    /// What the work follows, but not the work itself.
+    EarlierWork,
+    Everything,
+}
 
 pub struct Stream {
     pub device: usize,
@@ -22,15 +31,17 @@ pub struct Stream {
     pub(crate) kind: explain::Stream,
     pub(crate) capture: Option<Position>,
     clock: Clock,
+    /// If its latest work is a kernel.
+    overlap: Option<Overlap>,
 }
 
 impl Stream {
     fn new(device: usize, kind: explain::Stream) -> Self {
         let (attributes, clock) = Default::default();
-        Stream { device, flags: 0, priority: 0, attributes, kind, capture: None, clock }
+        Stream { device, flags: 0, priority: 0, attributes, kind, capture: None, clock, overlap: None }
     }
 
-    pub(crate) fn is_legacy(&self) -> bool {
+    pub fn is_legacy(&self) -> bool {
         matches!(self.kind, explain::Stream::Legacy)
     }
 
@@ -65,7 +76,10 @@ impl Runtime {
         self.usable()?;
         check_flags(flags, NON_BLOCKING)?;
         let non_blocking = flags == NON_BLOCKING;
-        self.streams.non_blocking |= non_blocking;
+        if non_blocking {
+            self.streams.non_blocking = true;
+            self.track_untracked();
+        }
         let stream = Stream::new(self.thread.device, explain::Stream::Created { call: self.call(), non_blocking });
         Ok(self.streams.table.add(Stream { flags, priority: priority.clamp(GREATEST_PRIORITY, 0), ..stream }))
     }
@@ -77,6 +91,7 @@ impl Runtime {
     pub fn destroy_stream(&mut self, stream: Handle) -> Result {
         self.usable()?;
         Status::INVALID_HANDLE.unless(stream > PER_THREAD_STREAM, "a default stream cannot be destroyed")?;
+        self.queries.forget(stream);
         self.streams.table.remove(stream).map(drop)
     }
 
@@ -99,25 +114,39 @@ impl Runtime {
     }
 
     /// All that the next work in a resolved stream would follow.
-    fn frontier(&self, stream: Handle) -> Result<Clock> {
+    pub(crate) fn frontier(&self, stream: Handle) -> Result<Clock> {
+        let mut clock = self.other_streams(stream)?;
+        clock.join(&self.streams.table.get(stream)?.clock);
+        clock.join(&self.timeline.host);
+        Ok(clock)
+    }
+
+    /// The work that a resolved stream follows by the rules of the legacy stream.
+    fn other_streams(&self, stream: Handle) -> Result<Clock> {
         let stream = self.streams.table.get(stream)?;
         let device = &self.devices[stream.device];
-        let mut clock = stream.clock.clone();
-        clock.join(&self.timeline.host);
-        if stream.is_legacy() {
-            clock.join(&device.blocking);
-        } else if stream.is_blocking() {
-            clock.join(&device.legacy);
-        }
-        Ok(clock)
+        Ok(match (stream.is_legacy(), stream.is_blocking()) {
+            (true, _) => device.blocking.clone(),
+            (_, true) => device.legacy.clone(),
+            _ => Clock::default(),
+        })
     }
 
     /// Enqueues `work`, which runs it, or adds it to the graph being captured.
     pub fn submit(&mut self, stream: Handle, work: Work) -> Result {
-        self.submit_and_wait(stream, work, false)
+        self.submit_and_wait(stream, work, Waits::Nothing)
     }
 
-    pub(crate) fn submit_and_wait(&mut self, stream: Handle, work: Work, wait: bool) -> Result {
+    pub(crate) fn submit_launch(&mut self, stream: Handle, work: Work) -> Result {
+        self.submit_and_wait(stream, work, if self.blocks_launches() { Waits::Everything } else { Waits::Nothing })
+    }
+
+    /// The stream's next work also follows `clock`.
+    pub(crate) fn order_after(&mut self, stream: Handle, clock: &Clock) -> Result {
+        self.stream(stream).map(|stream| stream.clock.join(clock))
+    }
+
+    pub(crate) fn submit_and_wait(&mut self, stream: Handle, work: Work, waits: Waits) -> Result {
         self.usable()?;
         let handle = self.resolve_stream(stream)?;
         if self.is_captured(handle)? {
@@ -125,10 +154,29 @@ impl Runtime {
         }
         let mut clock = self.frontier(handle)?;
         let call = self.call();
-        let stream = self.streams.table.get(handle)?;
+        let stream = self.streams.table.get_mut(handle)?;
         let (kind, device) = (stream.kind.clone(), stream.device);
         let overlaps = !stream.is_legacy() || self.streams.non_blocking || self.devices.len() > 1;
-        let outcome = self.run(&work, &Context { call: &call, stream: &kind, device, overlaps }, &mut clock);
+        // Recording an event between two kernels does not hold the second back.
+        let before = if let Work::Record(_) = work {
+            None
+        } else {
+            std::mem::replace(&mut stream.overlap, work.overlap(&clock))
+        };
+        let mut early = before.filter(|_| matches!(&work, Work::Kernel(kernel) if kernel.starts_early));
+        if let Some(early) = &mut early {
+            early.after.join(&self.timeline.host);
+            early.after.join(&self.other_streams(handle)?);
+        }
+        if *self.first_thread.get_or_insert(self.thread.id) != self.thread.id && overlaps {
+            self.note_blind_spot(explain::BlindSpot::HostThreads);
+        }
+        if waits == Waits::EarlierWork {
+            self.wait_for(&clock, device)?;
+        }
+        let context = Context { call: &call, stream: &kind, device, overlaps, early: early.as_ref() };
+        let outcome = self.run(&work, &context, &mut clock);
+        self.queries.last_work = std::time::Instant::now();
 
         let (stream, queues) = (self.streams.table.get_mut(handle)?, &mut self.devices[device]);
         stream.clock.join(&clock);
@@ -138,24 +186,35 @@ impl Runtime {
         } else if stream.is_blocking() {
             queues.blocking.join(&clock);
         }
-        if wait && outcome.is_ok() {
+        if waits == Waits::Everything && outcome.is_ok() {
             return self.wait_for(&clock, device);
         }
-        self.watch.update(&self.timeline.host);
+        self.watch.update();
         outcome
     }
 
-    pub fn synchronize_stream(&mut self, stream: Handle) -> Result {
+    /// The resolved stream and its device, unless it is being captured.
+    fn awaitable(&mut self, stream: Handle) -> Result<(Handle, usize)> {
         let stream = self.resolve_stream(stream)?;
         if self.is_captured(stream)? {
             return Err(self.spoil_capture(stream, Status::CAPTURE_UNSUPPORTED, "the stream is being captured"));
         }
-        self.wait_for(&self.frontier(stream)?, self.streams.table.get(stream)?.device)
+        Ok((stream, self.streams.table.get(stream)?.device))
     }
 
-    /// A query that succeeds tells the host as much as a wait does.
+    pub fn synchronize_stream(&mut self, stream: Handle) -> Result {
+        let (stream, device) = self.awaitable(stream)?;
+        self.wait_for(&self.awaited(stream)?, device)
+    }
+
     pub fn query_stream(&mut self, stream: Handle) -> Result {
-        self.ready()?;
-        self.synchronize_stream(stream)
+        let (stream, device) = self.awaitable(stream)?;
+        self.query(stream, &self.awaited(stream)?, device)
+    }
+
+    /// Another stream comes to depend on the legacy stream only with its next work, so waiting for it is no wait for that.
+    fn awaited(&self, stream: Handle) -> Result<Clock> {
+        let own = self.streams.table.get(stream)?;
+        if own.is_legacy() { self.frontier(stream) } else { Ok(own.clock.clone()) }
     }
 }

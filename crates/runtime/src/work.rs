@@ -3,8 +3,8 @@
 use crate::clock::Clock;
 use crate::device::Health;
 use crate::memory::Origin;
-use crate::races::{Access, Strength};
-use crate::{Branching, Fill, Handle, KernelWork, Result, Runtime, Status, Transfer, ranges};
+use crate::races::Access;
+use crate::{Branching, Fill, Handle, KernelWork, Result, Runtime, Status, Transfer};
 use emulator::Object;
 use explain::{HostCall, Operation, OperationKind};
 use std::sync::Arc;
@@ -46,16 +46,37 @@ pub(crate) struct Context<'a> {
     pub device: usize,
     /// Whether other work might run beside it.
     pub overlaps: bool,
+    /// For a kernel that may start early: the work that it follows even so.
+    pub early: Option<&'a Overlap>,
 }
 
-impl Context<'_> {
+/// How a kernel stands to the one before it, if it is allowed to start before that has ended.
+#[derive(Clone, Default)]
+pub(crate) struct Overlap {
+    /// The work that the kernel before it followed.
+    pub after: Clock,
+    /// That kernel lets this one start while it still runs. Otherwise only its writes may be unfinished.
+    pub is_triggered: bool,
+}
+
+impl Work {
+    /// What a kernel that starts early follows, if it comes next after this work, which itself followed `start`.
+    pub(crate) fn overlap(&self, start: &Clock) -> Option<Overlap> {
+        let Work::Kernel(kernel) = self else { return None };
+        Some(Overlap { after: start.clone(), is_triggered: kernel.launch.kernel.triggers_early() })
+    }
+}
+
+impl<'a> Context<'a> {
+    pub fn in_legacy_stream(call: &'a HostCall) -> Self {
+        Context { call, stream: &explain::Stream::Legacy, device: 0, overlaps: true, early: None }
+    }
     pub fn operation(&self, what: OperationKind, writes: bool) -> Operation {
         Operation { call: self.call.clone(), what, writes, stream: self.stream.clone() }
     }
 
     fn whole(&self, object: Arc<Object>, what: OperationKind) -> Vec<Access> {
-        let (ranges, operation) = (ranges::single(0..object.size()), self.operation(what, true));
-        vec![Access { object, ranges, operation, strength: Strength::Plain }]
+        vec![Access::whole(object, self.operation(what, true))]
     }
 }
 
@@ -65,6 +86,7 @@ impl Runtime {
         match work {
             Work::Copy(transfer) => self.check_copy(transfer).map(drop),
             Work::Fill(fill) => self.check_fill(fill).map(drop),
+            Work::Record(0) | Work::Wait(0) => Err(Status::INVALID_VALUE.because("the event is null")),
             Work::Record(event) | Work::Wait(event) => self.events.get(*event).map(drop),
             Work::Free(address) => match self.allocations.records.get(address).map(|record| record.origin) {
                 Some(Origin::Graph { .. }) => Ok(()),
@@ -80,6 +102,11 @@ impl Runtime {
             return match work {
                 Work::Host(callback) if callback.takes_status => self.run_callback(callback, status, clock),
                 Work::Record(event) => self.run_record(*event, clock),
+                Work::Kernel(work) => {
+                    self.findings.mask(explain::skipped_launch(work.launch.kernel.name()));
+                    Ok(())
+                }
+                Work::Graph(graph) => self.run_graph(*graph, context, clock),
                 _ => Ok(()),
             };
         }

@@ -1,6 +1,6 @@
 //! Random kernels, with and without a planted race, against a reference that compares every pair of accesses.
 
-use crate::support::bench;
+use crate::support::{USE, bench};
 use emulator::FaultKind;
 use fastrand::Rng;
 use std::collections::HashMap;
@@ -82,7 +82,10 @@ impl Kernel {
                 let (space, at) = if shared { ("shared", "%r2") } else { ("global", "%d1") };
                 let value = if size == 8 { "%d2" } else { "%r3" };
                 let access = match kind {
-                    Kind::Read => format!("ld.{space}.u{} {value}, [{at}]", size * 8),
+                    Kind::Read => format!(
+                        "ld.{space}.u{} {value}, [{at}]; cvt.u32.u64 %r1, %d2; xor.b32 %r1, %r1, %r3; {USE} mov.u32 %r1, 0",
+                        size * 8
+                    ),
                     Kind::Write => format!("st.{space}.u{} [{at}], {value}", size * 8),
                     Kind::Atomic => format!("red.{space}.xor.b32 [{at}], 0x40004000"),
                 };

@@ -1,6 +1,6 @@
 //! Each rule of docs/races.md, with the nearest mistake beside it.
 
-use crate::support::{ALL, Bench, bench, bench_with};
+use crate::support::{ALL, Bench, USE, bench, bench_with};
 use emulator::{AccessKind, FaultKind, Missing, Usage, WarpMaskFault};
 
 fn locked(acquire: &str, release: &str) -> Bench {
@@ -25,7 +25,7 @@ fn last_block(before_count: &str) -> Bench {
         "st.global.u32 [%mine+4], %g; {before_count}
         setp.ne.u32 %p1, %t, 0; @%p1 bra COUNTED; atom.global.inc.u32 %r1, [%data], 99; st.shared.u32 [tile], %r1;
         COUNTED: bar.sync 0; ld.shared.u32 %r1, [tile]; setp.ne.u32 %p1, %r1, 4; @%p1 ret;
-        mad.wide.u32 %d1, %t, 4, %data; ld.global.u32 %r2, [%d1+4];"
+        mad.wide.u32 %d1, %t, 4, %data; ld.global.u32 %r1, [%d1+4]; {USE}"
     );
     bench(&body, 5, 64)
 }
@@ -66,7 +66,15 @@ fn a_plain_read_may_seed_a_compare_and_swap() {
         AGAIN: mov.u32 %r2, %r1; add.u32 %r3, %r2, 1; atom.global.cas.b32 %r1, [%data], %r2, %r3;
         setp.ne.u32 %p1, %r1, %r2; @%p1 bra AGAIN;";
     assert_eq!(bench(body, 3, 50).clean().word(0), 150);
-    assert_eq!(bench("ld.global.u32 %r1, [%data]; red.global.add.u32 [%data], 1;", 3, 50).race(), Missing::GridOrder);
+}
+
+#[test]
+fn a_racing_read_is_a_fault_only_if_its_value_matters() {
+    let then =
+        |usage: &str| bench(&format!("ld.global.u32 %r1, [%data]; red.global.add.u32 [%data], 1; {usage}"), 3, 50);
+    then("").clean();
+    then("setp.eq.u32 %p1, %g, 999; selp.u32 %r1, %r1, 0, %p1; st.global.u32 [%mine+4], %r1;").clean();
+    assert_eq!(then("st.global.u32 [%mine+4], %r1;").race(), Missing::GridOrder);
 }
 
 #[test]
@@ -90,8 +98,8 @@ fn polling_a_volatile_flag_is_told_apart_from_warp_synchronous_code() {
     let polls = "setp.eq.u32 %p1, %g, 33; @%p1 st.volatile.global.u32 [%data], 1;
         WAIT: ld.volatile.global.u32 %r1, [%data]; setp.eq.u32 %p1, %r1, 0; @%p1 bra WAIT;";
     assert_eq!(bench(polls, 2, 32).race(), Missing::VolatileFlag);
-    let lockstep = "st.volatile.shared.u32 [%slot], %t; xor.b32 %r1, %slot, 4; ld.volatile.shared.u32 %r2, [%r1];";
-    assert_eq!(bench(lockstep, 1, 32).race(), Missing::Syncwarp);
+    let lockstep = "st.volatile.shared.u32 [%slot], %t; xor.b32 %r1, %slot, 4; ld.volatile.shared.u32 %r1, [%r1];";
+    assert!(!bench(&format!("{lockstep} st.global.u32 [%mine], %r1;"), 1, 32).race().is_tolerated());
 }
 
 #[test]
@@ -112,7 +120,7 @@ fn an_asynchronous_copy_lands_when_its_group_is_waited_for() {
 fn an_access_through_a_loaded_pointer_is_screened_too() {
     let body = "ld.global.u64 %d1, [%fresh]; mad.wide.u32 %d1, %g, 4, %d1; ld.global.u32 %r1, [%d1+4]; bar.sync 0;
         st.global.u32 [%d1], %g;";
-    let bench = bench(body, 4, 32);
+    let bench = bench(&format!("{body} {USE}"), 4, 32);
     bench.fresh.write(0, &bench.data.base().to_le_bytes());
     assert_eq!(bench.race(), Missing::GridOrder);
 }
@@ -157,7 +165,7 @@ fn use_of_unwritten(then: &str) -> Option<Usage> {
 fn an_unwritten_value_is_a_fault_only_where_it_matters() {
     assert_eq!(use_of_unwritten("st.global.u32 [%mine], %r1;"), None);
     assert_eq!(use_of_unwritten("add.u32 %r1, %r1, 1; st.shared.u32 [%slot], %r1;"), None);
-    assert_eq!(use_of_unwritten("mul.rn.f32 %r1, %r1, 0f00000000; st.global.u32 [%mine], %r1;"), None);
+    assert_eq!(use_of_unwritten("mul.rn.f32 %r1, %r1, 0f00000000; st.global.u32 [%mine], %r1;"), Some(Usage::Kept));
     assert_eq!(use_of_unwritten("mul.lo.u32 %r1, %r1, 0; st.global.u32 [%mine], %r1;"), None);
     assert_eq!(use_of_unwritten("or.b32 %r1, %r1, 1; and.b32 %r1, %r1, 1; setp.eq.u32 %p1, %r1, 0; @%p1 trap;"), None);
     assert_eq!(use_of_unwritten("setp.eq.u32 %p1, %r1, 12345; @%p1 ret;"), Some(Usage::Branch));

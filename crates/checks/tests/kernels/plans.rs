@@ -47,7 +47,7 @@ fn global_accesses_of_planned_blocks_are_checked() {
     assert!(matches!(race[..], [(300, FaultKind::Race(_))]), "{race:?}");
     let inside = odd_one(
         303,
-        "selp.u64 %d1, 4, 0, %p1; add.u64 %d1, %d1, %mine; setp.lt.u32 %p2, %t, 9; @%p2 ld.global.u32 %r1, [%d1]; st.global.u32 [%mine], %g;",
+        "selp.u64 %d1, 4, 0, %p1; add.u64 %d1, %d1, %mine; setp.lt.u32 %p2, %t, 9; mov.u32 %r1, %g; @%p2 ld.global.u32 %r1, [%d1]; st.global.u32 [%mine], %r1;",
     );
     assert!(matches!(inside[..], [(303, FaultKind::Race(_))]), "{inside:?}");
     let outside = odd_one(301, "selp.u64 %d1, 900000, 0, %p1; add.u64 %d1, %d1, %mine; st.global.u32 [%d1], %g;");

@@ -2,7 +2,11 @@ use cuwhy_checks::{Checked, Options};
 use emulator::{Control, DeviceMemory, FaultKind, Launch, Missing, Module, Object};
 use std::sync::Arc;
 
-pub const ALL: Options = Options { uninit: true, race: true, sync: true, seed: 0, footprint: false, interpret: false };
+pub const ALL: Options =
+    Options { uninit: true, race: true, sync: true, seed: 0, footprint: false, interpret: false, starts_early: false };
+
+/// Makes the value in `%r1` matter, without which a racing read is no fault.
+pub const USE: &str = "and.b32 %r9, %r1, 0xffff; setp.eq.u32 %p9, %r9, 0xbeef; @%p9 trap;";
 
 pub struct Bench {
     pub memory: DeviceMemory,
@@ -45,6 +49,7 @@ pub fn bench_with(functions: &str, body: &str, blocks: u32, threads: u32) -> Ben
     data.fill(0, bytes, 0);
     let module = Module::load(vec![Arc::new(ptx::parse(&text).unwrap())], &|_| None, &mut memory).unwrap();
     let launch = Launch {
+        registers: 0,
         kernel: module.kernel("k").unwrap(),
         grid: [blocks, 1, 1],
         block: [threads, 1, 1],

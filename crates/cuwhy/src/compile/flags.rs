@@ -48,6 +48,15 @@ pub fn takes_value(option: &str) -> bool {
     [PATH_OPTIONS, ARCHITECTURE_OPTIONS, DROPPED_OPTIONS, OTHER_OPTIONS].iter().any(|options| options.contains(&option))
 }
 
+/// The one architecture to build for, such as "80" or "90a".
+pub struct Architecture {
+    pub built: String,
+    /// The one that was asked for, if the device or the compiler lacks it.
+    pub refused: Option<String>,
+    /// `built` is newer than that.
+    pub is_newer: bool,
+}
+
 #[derive(Default, Debug, PartialEq)]
 pub struct Flags {
     /// Options whose value is a path, which has to be made safe for nvcc's shell.
@@ -56,7 +65,6 @@ pub struct Flags {
     architectures: Vec<String>,
     /// The language that `-x` forces on the sources.
     pub language: Option<String>,
-    pub libraries: Vec<String>,
     pub chooses_runtime: bool,
     pub rest: Vec<String>,
 }
@@ -84,32 +92,43 @@ impl Flags {
                 let paths = if Path::new(value).exists() { vec![value] } else { value.split(',').collect() };
                 self.paths.extend(paths.into_iter().map(|path| (option.to_owned(), path.into())));
             }
+            // The source sees only the virtual architecture, which `-arch` or `arch=` gives.
+            "-code" | "--gpu-code" => {}
             _ if ARCHITECTURE_OPTIONS.contains(&option) => {
-                let number = |part: &str| part.chars().take_while(char::is_ascii_alphanumeric).collect();
-                self.architectures.extend(value.split('_').skip(1).map(number));
+                let name = value.split_once("arch=").map_or(value, |(_, rest)| rest);
+                let number = |(_, rest): (&str, &str)| rest.chars().take_while(char::is_ascii_alphanumeric).collect();
+                self.architectures.extend(name.split_once('_').map(number));
             }
             _ if DROPPED_OPTIONS.contains(&option) => {}
             "-x" | "--x" => self.language = Some(value.to_owned()),
             _ => {
-                let named = if matches!(option, "-l" | "--library") { Some(value) } else { option.strip_prefix("-l") };
-                self.libraries.extend(named.map(str::to_owned));
                 self.chooses_runtime |= matches!(option, "-cudart" | "--cudart");
                 self.rest.extend([option, value].into_iter().filter(|word| !word.is_empty()).map(str::to_owned));
             }
         }
     }
 
-    /// The one architecture to build for: the newest asked for that both the device and the compiler have.
-    pub fn architecture(&self, gpu: Option<u32>, compiler_major: u32) -> String {
+    /// The directories that are searched for libraries, or else those for headers.
+    pub fn directories(&self, for_libraries: bool) -> impl Iterator<Item = &PathBuf> {
+        let is_wanted = move |option: &str| match option {
+            "-include" | "--pre-include" => false,
+            _ => matches!(option, "-L" | "--library-path") == for_libraries,
+        };
+        self.paths.iter().filter(move |(option, _)| is_wanted(option)).map(|(_, path)| path)
+    }
+
+    /// The newest asked for that both the device and the compiler have, or else the nearest that they have.
+    pub fn architecture(&self, gpu: Option<u32>, compiler_major: u32) -> Architecture {
         let newest = gpu.unwrap_or(EMULATED);
         let oldest = if compiler_major >= 13 { 75 } else { 50 };
         let number = |name: &str| name.trim_end_matches(char::is_alphabetic).parse::<u32>().ok();
         let asked = self.architectures.iter().filter_map(|name| Some((number(name)?, name)));
-        match asked.filter(|(number, _)| *number <= newest).max() {
-            Some((number, _)) if number < oldest => oldest.to_string(),
-            Some((_, name)) => name.clone(),
-            None => newest.to_string(),
-        }
+        let (built, refused, is_newer) = match asked.clone().filter(|(number, _)| *number <= newest).max() {
+            Some((number, name)) if number < oldest => (oldest.to_string(), Some(name), true),
+            Some((_, name)) => (name.clone(), None, false),
+            None => (newest.to_string(), asked.min().map(|(_, name)| name), false),
+        };
+        Architecture { built, refused: refused.cloned(), is_newer }
     }
 }
 
@@ -131,12 +150,14 @@ mod tests {
 
     #[test]
     fn the_architecture_is_one_that_can_be_built_and_run() {
-        let chosen = |line| parse(line).architecture(None, 13);
+        let chosen = |line| parse(line).architecture(None, 13).built;
+        assert_eq!(chosen("-gencode arch=compute_80,code=sm_90"), "80");
+        assert_eq!(parse("-arch=sm_120").architecture(None, 13).refused.unwrap(), "120");
         assert_eq!(chosen("-arch=sm_80"), "80");
         assert_eq!(chosen("-arch sm_90a"), "90a");
         assert_eq!(chosen("-arch=sm_20"), "75");
         assert_eq!(chosen("-arch=native"), "90");
         assert_eq!(chosen("-gencode arch=compute_86,code=sm_86 -gencode=arch=compute_120,code=sm_120"), "86");
-        assert_eq!(parse("-O2").architecture(Some(89), 12), "89");
+        assert_eq!(parse("-O2").architecture(Some(89), 12).built, "89");
     }
 }

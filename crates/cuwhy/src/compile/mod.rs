@@ -1,6 +1,8 @@
 //! Builds sources with nvcc, and reuses the build until a source, header or flag changes.
 
 mod flags;
+mod inputs;
+mod recipe;
 mod repair;
 mod shield;
 mod stamp;
@@ -12,13 +14,15 @@ use crate::console::Console;
 use crate::failure::{Context, Result, failure};
 use crate::toolkit::{self, Compiler};
 use flags::Flags;
+use inputs::Inputs;
+use recipe::Recipe;
 use report::render::printable;
+use report::{Cause, Incomplete};
 use serde::{Deserialize, Serialize};
 use stamp::Stamp;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, fs, io, thread};
+use std::{env, fs, io};
 
 const KEPT_BUILDS: usize = 200;
 const RECORD: &str = "build.json";
@@ -63,6 +67,8 @@ pub fn is_input(path: &Path) -> bool {
 
 pub struct Build {
     pub executable: PathBuf,
+    /// The program is not built for the architecture that was asked for, and that may matter.
+    pub substitution: Option<Incomplete>,
     directory: PathBuf,
 }
 
@@ -73,22 +79,11 @@ impl Build {
     }
 }
 
-/// How nvcc is called for one program. Every word is safe for its shell.
-#[derive(Serialize, Deserialize)]
-struct Recipe {
-    nvcc: PathBuf,
-    working_dir: PathBuf,
-    directory: PathBuf,
-    flags: Vec<String>,
-    /// For each source, its path and the flags that only it needs.
-    units: Vec<Vec<String>>,
-    link: Vec<String>,
-}
-
 #[derive(Serialize, Deserialize)]
 struct Record {
     recipe: Recipe,
     stamp: Option<Stamp>,
+    substitution: Option<Incomplete>,
 }
 
 impl Record {
@@ -131,21 +126,27 @@ pub fn build(
     }
     let compiler = Compiler::find_or_fetch(cache)?;
     let working_dir = env::current_dir().context("cannot find the current directory")?;
-    let key = (env!("CARGO_PKG_VERSION"), sources, gpu, &compiler.nvcc, &working_dir, BUILD_VARIABLES.map(env::var_os));
+    let compilers = (&compiler.nvcc, toolkit::on_path(Path::new("gcc")));
+    let key = (env!("CARGO_PKG_VERSION"), sources, gpu, compilers, &working_dir, BUILD_VARIABLES.map(env::var_os));
     let directory = cache.root.join("builds").join(cache::key(&key));
     let stem = sources.files[0].file_stem().unwrap_or_default().to_string_lossy();
     let executable = directory.join("bin").join(stem.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"));
 
     let _lock = cache::lock(&directory)?;
     cache::touch(&directory);
-    if !(executable.exists() && Record::read(&directory).is_some_and(|record| record.is_fresh())) {
-        cache.prune("builds", KEPT_BUILDS);
-        console.status(Some(&format!("compiling {}", sources.files[0].display())));
-        let builder = Builder { sources, flags: Flags::parse(&sources.flags), compiler, cache, directory: &directory };
-        builder.build(gpu, working_dir, library, &executable, console)?;
-        console.status(None);
-    }
-    Ok(Build { executable, directory })
+    let record = match Record::read(&directory).filter(|record| executable.exists() && record.is_fresh()) {
+        Some(record) => record,
+        None => {
+            cache::prune(&cache.root.join("builds"), KEPT_BUILDS);
+            console.status(Some(&format!("compiling {}", sources.files[0].display())));
+            let flags = Flags::parse(&sources.flags);
+            let builder = Builder { sources, flags, compiler, cache, directory: &directory };
+            let record = builder.build(gpu, working_dir, library, &executable, console)?;
+            console.status(None);
+            record
+        }
+    };
+    Ok(Build { executable, substitution: record.substitution, directory })
 }
 
 struct Builder<'a> {
@@ -164,22 +165,23 @@ impl Builder<'_> {
         library: &Path,
         executable: &Path,
         console: &mut Console,
-    ) -> Result<()> {
+    ) -> Result<Record> {
         let major = self.compiler.version()?.split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);
+        let architecture = self.flags.architecture(gpu, major);
         let prepare = || -> io::Result<Recipe> {
             let _ = fs::remove_file(self.directory.join(RECORD));
             let _ = fs::remove_dir_all(self.directory.join("debug"));
             fs::create_dir_all(self.directory.join("bin"))?;
-            let recipe = self.recipe(self.flags.architecture(gpu, major), gpu.is_none(), working_dir, library)?;
+            let recipe = self.recipe(&architecture.built, gpu.is_none(), working_dir, library)?;
             fs::write(self.directory.join("started"), "started")?;
             Ok(recipe)
         };
         let mut recipe = prepare().context(format!("cannot prepare the build in `{}`", self.directory.display()))?;
         let mut applied = BTreeSet::new();
-        let warnings = loop {
-            let (built, messages) = recipe.make_executable()?;
-            if built {
-                break messages;
+        let (warnings, trace) = loop {
+            let recipe::Outcome { failed, messages, trace } = recipe.make_executable()?;
+            if !failed {
+                break (messages, trace);
             }
             console.status(None);
             let mut repairs = repair::repairs(&messages, self.cache, major)?;
@@ -198,9 +200,19 @@ impl Builder<'_> {
         }
         // An earlier build may be running, so the new one takes its place in one step.
         fs::rename(self.directory.join("linked"), executable).context("nvcc made no executable")?;
-        let stamp = Stamp::of(self.inputs(recipe.units.len()), &self.directory.join("started"));
-        let record = serde_json::to_vec(&Record { recipe, stamp }).context("cannot record the build")?;
-        cache::write_atomically(&self.directory.join(RECORD), record)
+        let inputs = self.inputs(recipe.units.len(), &trace);
+        let stamp = Stamp::of(&inputs.read, &inputs.sought, &self.directory.join("started"));
+        // Code for an older GPU runs the same on a newer one, unless it asks which it is on.
+        let refused = architecture.refused.filter(|_| inputs.tests_architecture || !architecture.is_newer);
+        let substitution = refused.map(|asked| {
+            let built = architecture.built;
+            let message = format!("the program was built and checked for sm_{built}, not for sm_{asked} as asked");
+            Incomplete::new(Cause::Unsupported, message)
+                .remedy(format!("pass `-arch=sm_{built}` if that is enough, or check it on such a GPU"))
+        });
+        let record = Record { recipe, stamp, substitution };
+        let json = serde_json::to_vec(&record).context("cannot record the build")?;
+        cache::write_atomically(&self.directory.join(RECORD), json).map(|()| record)
     }
 
     fn compile_failure(&self, messages: &str) -> Box<report::Incomplete> {
@@ -217,10 +229,14 @@ impl Builder<'_> {
         failure(format!("`{name}` did not compile"), help)
     }
 
-    fn recipe(&self, architecture: String, emulated: bool, working_dir: PathBuf, library: &Path) -> io::Result<Recipe> {
+    fn recipe(&self, architecture: &str, emulated: bool, working_dir: PathBuf, library: &Path) -> io::Result<Recipe> {
         // The emulator runs PTX, which is quicker to make. But only machine code shows calls between files to be unresolved.
         let alone = self.sources.files.iter().filter(|file| language(file) == Some("cu")).count() <= 1;
-        let architecture = format!("-arch={}_{architecture}", if emulated && alone { "compute" } else { "sm" });
+        let machine_code = format!("-arch=sm_{architecture}");
+        let (architecture, judged_as) = match emulated && alone {
+            true => (format!("-arch=compute_{architecture}"), Some(machine_code)),
+            false => (machine_code, None),
+        };
         // Unoptimized host code with debug information gives exact lines and the names of variables.
         let mut flags = vec![architecture, "-g".into(), "-Wno-deprecated-gpu-targets".into()];
         flags.extend((!self.flags.rest.iter().any(|flag| flag == "-G")).then(|| "-lineinfo".into()));
@@ -256,73 +272,31 @@ impl Builder<'_> {
             flags,
             units,
             link,
+            judged_as,
         })
     }
 
-    /// Every file whose change calls for a new build.
-    fn inputs(&self, units: usize) -> BTreeSet<PathBuf> {
-        let mut inputs: BTreeSet<PathBuf> = self.sources.files.iter().chain([&self.compiler.nvcc]).cloned().collect();
-        for unit in 0..units {
-            let rule = fs::read(self.directory.join(format!("{unit}.d"))).unwrap_or_default();
-            inputs.extend(stamp::prerequisites(&String::from_utf8_lossy(&rule)));
-        }
-        for (_, directory) in &self.flags.paths {
-            let names = self.flags.libraries.iter().flat_map(|name| [format!("lib{name}.a"), format!("lib{name}.so")]);
-            inputs.extend(names.map(|name| directory.join(name)));
-        }
+    fn inputs(&self, units: usize, link_trace: &str) -> Inputs {
+        let rules = (0..units).map(|unit| fs::read(self.directory.join(format!("{unit}.d"))).unwrap_or_default());
+        let headers = rules.flat_map(|rule| Vec::from_iter(inputs::prerequisites(&String::from_utf8_lossy(&rule))));
         // Packages fetched during the build are newer than its start, but never change.
-        inputs.retain(|path| {
-            !path.starts_with(self.cache.root.join("nvidia")) && !path.starts_with(self.cache.root.join("headers"))
-        });
-        inputs
-    }
-}
-
-impl Recipe {
-    fn file(&self, name: String) -> String {
-        self.directory.join(name).to_string_lossy().into_owned()
-    }
-
-    /// Returns whether it worked, and all that the compiler said.
-    fn make_executable(&self) -> Result<(bool, String)> {
-        let objects: Vec<String> = (0..self.units.len()).map(|unit| self.file(format!("{unit}.o"))).collect();
-        let compile = |(index, unit): (usize, &Vec<String>)| {
-            let output =
-                ["-c", "-o", &objects[index], "-MD", "-MF", &self.file(format!("{index}.d"))].map(str::to_owned);
-            [&unit[..], &self.flags[..], &output[..]].concat()
+        let is_fixed = |path: &Path| {
+            ["nvidia", "headers", "library"].iter().any(|group| path.starts_with(self.cache.root.join(group)))
         };
-        let (compiled, warnings) = self.run_all(self.units.iter().enumerate().map(compile).collect())?;
-        if !compiled {
-            return Ok((false, warnings));
-        }
-        let output = ["-o".into(), self.file("linked".into())];
-        let (linked, messages) = self.run(&[&objects, &self.link, &self.flags, &output[..]].concat())?;
-        objects.iter().for_each(|object| drop(fs::remove_file(object)));
-        Ok((linked, warnings + &messages))
-    }
-
-    fn run_all(&self, commands: Vec<Vec<String>>) -> Result<(bool, String)> {
-        let (mut all_worked, mut all_messages) = (true, String::new());
-        for batch in commands.chunks(thread::available_parallelism().map_or(1, usize::from)) {
-            let results: Vec<_> = thread::scope(|scope| {
-                let running: Vec<_> = batch.iter().map(|words| scope.spawn(|| self.run(words))).collect();
-                running.into_iter().map(|thread| thread.join().expect("running nvcc does not panic")).collect()
-            });
-            for result in results {
-                let (worked, messages) = result?;
-                all_worked &= worked;
-                all_messages += &messages;
-            }
-        }
-        Ok((all_worked, all_messages))
-    }
-
-    fn run(&self, words: &[String]) -> Result<(bool, String)> {
-        let mut nvcc = Command::new(&self.nvcc);
-        // Repairs go by the compiler's English messages.
-        nvcc.args(words).current_dir(&self.working_dir).env("TMPDIR", &self.directory).env("LC_ALL", "C");
-        let output = nvcc.stdin(Stdio::null()).output().context(format!("cannot run `{}`", self.nvcc.display()))?;
-        Ok((output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()))
+        let toolkit = self.compiler.home();
+        let is_own = |path: &Path| {
+            let real = path.canonicalize().unwrap_or_default();
+            let is_toolkits = ["include", "targets"].iter().any(|part| real.starts_with(toolkit.join(part)));
+            !is_fixed(path) && !is_toolkits && !real.starts_with("/usr/include") && !real.starts_with("/usr/lib")
+        };
+        let (sources, others): (Vec<_>, Vec<_>) = self.sources.files.iter().cloned().partition(|file| is_source(file));
+        let mut inputs = Inputs::default();
+        inputs.add_sources(&sources, headers.collect(), is_own, &self.flags);
+        inputs.add_libraries(link_trace, &self.flags);
+        inputs.add_named_files(&self.flags);
+        inputs.read.extend(others.into_iter().chain([self.compiler.nvcc.clone()]));
+        inputs.read.retain(|path| !is_fixed(path));
+        inputs
     }
 }
 
@@ -340,10 +314,11 @@ pub fn debug_ptx(directory: &Path) -> Result<Vec<PathBuf>> {
         let command = |(unit, path): (&&Vec<String>, &PathBuf)| {
             [&unit[..], &flags[..], &["-G", "-ptx", "-o", &path.to_string_lossy()].map(str::to_owned)[..]].concat()
         };
-        match recipe.run_all(units.iter().zip(&paths).map(command).collect())? {
-            (true, _) => cache::write_atomically(&debug.join("done"), "")?,
-            (false, messages) => return Err(failure("the sources do not compile with -G", messages)),
+        let outcome = recipe.run_all(units.iter().zip(&paths).map(command).collect())?;
+        if outcome.failed {
+            return Err(failure("the sources do not compile with -G", outcome.messages));
         }
+        cache::write_atomically(&debug.join("done"), "")?;
     }
     Ok(paths)
 }

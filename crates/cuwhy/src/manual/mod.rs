@@ -23,6 +23,7 @@ fn page(kind: Kind) -> &'static str {
         Kind::ApiError => include_str!("../../manual/api-error.md"),
         Kind::Assert => include_str!("../../manual/assert.md"),
         Kind::ShadowedSymbol => include_str!("../../manual/shadowed-symbol.md"),
+        Kind::LostOutput => include_str!("../../manual/lost-output.md"),
         Kind::Leak => include_str!("../../manual/leak.md"),
         Kind::Uninitialized => include_str!("../../manual/uninitialized.md"),
         Kind::DataRace => include_str!("../../manual/data-race.md"),

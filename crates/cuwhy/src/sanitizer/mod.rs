@@ -48,7 +48,6 @@ fn command() -> Command {
             choice("report-api-errors", &["explicit", "all", "no"]),
             choice("target-processes", &["all", "application-only"]),
             choice("print-level", &["warn", "info", "error", "fatal"]),
-            choice("require-cuda-init", &["yes", "no"]),
             choice("check-exit-code", &["yes", "no"]),
             choice("mode", &["launch-and-attach"]),
             option("error-exitcode").value_parser(value_parser!(i32)).allow_negative_numbers(true),
@@ -124,6 +123,10 @@ pub fn main(words: &[OsString]) -> i32 {
     };
     job.target = run::Target::Program(found.into());
 
+    // If cuwhy is killed, the records of an earlier run must not pass for this one's.
+    if let Some(path) = options.get_one::<PathBuf>("save").filter(|path| path.is_file() && !path.is_symlink()) {
+        let _ = std::fs::remove_file(path);
+    }
     let (mut report, mut console) = run::check(job, console);
     if let Some(path) = options.get_one::<PathBuf>("save")
         && let Err(failure) = cache::write_atomically(path, xml::records(&report))
@@ -131,7 +134,7 @@ pub fn main(words: &[OsString]) -> i32 {
         console.incomplete(&failure);
         report.complete = false;
     }
-    if report.complete && report.processes == 0 && is("require-cuda-init", "yes") {
+    if report.incomplete == [crate::collect::nothing_attached()] {
         console.print("Error: Target application terminated before first instrumented API call");
         return EXIT_NO_CUDA;
     }
@@ -169,6 +172,7 @@ fn job(options: &ArgMatches) -> Job {
         strict: true,
         hide_warnings: matches!(text("print-level"), "error" | "fatal"),
         print_limit: Some(number("print-limit") as usize).filter(|&limit| limit > 0),
+        ..job.policy
     };
     job.preloads = many(options, "preload-library");
     for path in many::<PathBuf>(options, "suppressions") {

@@ -1,7 +1,7 @@
 //! Compiling sources, and the cache.
 
-use crate::support::{CUWHY, NVCC, Outcome, Place};
-use std::os::unix::fs::PermissionsExt;
+use crate::support::{CUWHY, INCOMPLETE, NVCC, Outcome, Place};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Stdio;
 use std::{env, fs};
 
@@ -19,7 +19,7 @@ fn a_build_is_reused_until_a_source_header_or_flag_changes() {
     place.write("main.cpp", source);
     let run = |extra: &str, output: &str| {
         place.write("calls", "");
-        let words = ["-I", "my headers", "main.cpp", extra, "--", "-x"];
+        let words = ["--require-cuda-init=no", "-I", "my headers", "main.cpp", extra, "--", "-x"];
         place.run_with(&words, |command| _ = command.env("CUWHY_NVCC", "bin/nvcc")).clean(output);
         !place.read("calls").is_empty()
     };
@@ -30,6 +30,59 @@ fn a_build_is_reused_until_a_source_header_or_flag_changes() {
     place.write("main.cpp", source.replace('+', "*"));
     assert!(run("-DEXTRA=0", "0 -x"));
     assert!(run("-DEXTRA=5", "10 -x"));
+}
+
+#[test]
+fn a_build_is_stale_when_the_compiler_would_find_other_files() {
+    let place = Place::new("stale");
+    place.write("one.h", "#define LINKED 1");
+    place.write("two.h", "#define LINKED 2");
+    place.write("far/found.h", "#define FOUND 1");
+    fs::create_dir(place.0.join("near")).unwrap();
+    place.write(
+        "main.cpp",
+        "#include <cstdio>\n#include \"linked.h\"\n#include <found.h>\n#if __has_include(\"extra.h\")\n#define EXTRA 2\n#else\n\
+         #define EXTRA 1\n#endif\nextern \"C\" int archived();\nint main() { printf(\"%d%d%d%d\", LINKED, FOUND, EXTRA, archived()); }",
+    );
+    let link = |target| {
+        let _ = fs::remove_file(place.0.join("linked.h"));
+        symlink(target, place.0.join("linked.h")).unwrap();
+    };
+    let archive = |value: u32| {
+        place.write("part.c", format!("int archived(void) {{ return {value}; }}"));
+        Outcome::of(place.command("sh").args(["-c", "cc -c -fPIC part.c && ar rcs libpart.a part.o"])).exits(0);
+    };
+    let prints =
+        |text| place.run(&["--require-cuda-init=no", "-Inear", "-Ifar", "-L.", "-lpart", "main.cpp"]).clean(text);
+    link("one.h");
+    archive(1);
+    prints("1111");
+    link("two.h");
+    prints("2111");
+    place.write("near/found.h", "#define FOUND 2");
+    prints("2211");
+    place.write("extra.h", "");
+    prints("2221");
+    archive(2);
+    prints("2222");
+}
+
+#[test]
+fn what_ptxas_refuses_does_not_pass() {
+    let place = Place::new("ptxas");
+    let main = "int main() { int *out; cudaMalloc(&out, 4); run<<<1, 1>>>(out, 0); cudaFree(out); }";
+    let constant = "__constant__ int table[20000]; __global__ void run(int *out, int i) { *out = table[i]; }";
+    place.write("constant.cu", format!("{constant}\n{main}"));
+    place.run(&["constant.cu"]).exits(INCOMPLETE).says("constant");
+
+    let inline = r#"__global__ void run(int *out, int i) { if (i) asm volatile("add.b32 %0, 1, 2;" : "=r"(*out)); }"#;
+    place.write("inline.cu", format!("{inline}\n{main}"));
+    place.run(&["inline.cu"]).exits(INCOMPLETE).says("'add'");
+    let ptx = r#".version 8.0\n.target sm_90\n.address_size 64\n.entry k() { .reg .b32 r; ret; add.b32 r, 1, 2; }"#;
+    let load = "cudaLibrary_t library; cudaKernel_t kernel; cudaLibraryLoadData(&library, PTX, 0, 0, 0, 0, 0, 0);";
+    let launch = "cudaLibraryGetKernel(&kernel, library, \"k\"); cudaLaunchKernel(kernel, 1, 1, nullptr);";
+    place.write("loaded.cu", format!("#define PTX \"{ptx}\"\nint main() {{ {load} {launch} }}"));
+    place.run(&["loaded.cu"]).exits(INCOMPLETE).says("'add'");
 }
 
 #[test]

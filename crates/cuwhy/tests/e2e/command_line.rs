@@ -13,7 +13,6 @@ fn the_program_keeps_its_streams_and_status() {
     place.run(&[&STEPS, "fail"]).exits(7);
     place.run(&[&STEPS, "abort"]).exits(134).says("signal 6");
     place.run(&[&STEPS, "leak"]).finds(&["leak"]).exits(0);
-    place.run(&["true"]).exits(0).says("no CUDA call");
 }
 
 #[test]
@@ -101,7 +100,7 @@ fn what_cannot_be_checked_is_never_clean() {
     place.run(&["./stripped", "fill"]).exits(INCOMPLETE).says("-cudart shared");
     let source = repository("tests/fixtures/steps.cu");
     place.nvcc(&["-gencode=arch=compute_90,code=sm_90", source.to_str().unwrap(), "-o", "no-ptx"]);
-    place.run(&["./no-ptx", "fill"]).exits(INCOMPLETE).says("PTX");
+    place.run(&["./no-ptx", "fill", "fetch"]).finds(&[]).exits(INCOMPLETE).says("PTX");
 }
 
 #[test]

@@ -42,12 +42,58 @@ fn copies_and_frees_are_checked() {
 }
 
 #[test]
-fn bad_calls_get_the_answers_of_an_h100() {
-    let place = Place::new("host-calls");
-    build(&place, "crates/runtime/h100/calls.cu", &["-arch=sm_90"]);
-    let (outcome, recorded) = (place.run(&["./app"]), read(repository("crates/runtime/h100/calls.stdout")));
-    let differing: Vec<_> = outcome.stdout.lines().zip(recorded.lines()).filter(|(ours, real)| ours != real).collect();
-    assert_eq!((differing, outcome.stdout.lines().count()), (Vec::new(), recorded.lines().count()));
+fn work_is_unfinished_until_something_waits() {
+    scenarios("waits", &["-arch=sm_90"]);
+}
+
+#[test]
+fn unwritten_values_are_followed_through_all_memory() {
+    scenarios("values", &[]);
+}
+
+/// The lines that `crates/runtime/h100/NAME.cu` prints here, each with the one that it printed on an H100.
+fn beside_recording(name: &str) -> Vec<(String, String)> {
+    let (place, path) = (Place::new(&format!("h100-{name}")), format!("crates/runtime/h100/{name}"));
+    build(&place, &format!("{path}.cu"), &["-arch=sm_90", "-Wno-deprecated-declarations"]);
+    let (outcome, recorded) = (place.run(&["./app"]), read(repository(&format!("{path}.stdout"))));
+    assert_eq!(outcome.stdout.lines().count(), recorded.lines().count(), "{}", outcome.stderr);
+    outcome.stdout.lines().zip(recorded.lines()).map(|(ours, real)| (ours.to_owned(), real.to_owned())).collect()
+}
+
+#[test]
+fn bad_calls_get_the_answers_of_an_h100_and_calls_wait_as_they_do_there() {
+    let mut lines = [beside_recording("calls"), beside_recording("waits")].concat();
+    lines.retain(|(ours, real)| ours != real);
+    assert_eq!(lines, []);
+}
+
+#[test]
+fn each_bad_argument_gets_the_answer_of_an_h100() {
+    /// Arguments that cuwhy refuses with another error, or refuses where an H100 lets them pass.
+    const STRICTER: &[(&str, &str)] = &[
+        ("cudaMemcpyFromArray", "6:Success"),
+        ("cudaMemcpyFromArrayAsync", "6:Success"),
+        ("cudaMemcpyToArray", "6:Success"),
+        ("cudaMemcpyToArrayAsync", "6:Success"),
+        ("cudaMemcpy2DArrayToArray", "1:InvalidValue"),
+        ("cudaMemcpyArrayToArray", "7:MemoryAllocation"),
+        ("cudaCreateTextureObject", "3:InvalidResourceHandle"),
+        ("cudaGetSurfaceObjectResourceDesc", "1:InvalidDevice"),
+        ("cudaGetTextureObjectTextureDesc", "1:InvalidResourceHandle"),
+        ("cudaMallocArray", "4:Success"),
+        ("cudaGetFuncBySymbol", "1:Success"),
+    ];
+    let mut differing = Vec::new();
+    for (ours, real) in beside_recording("arguments") {
+        let call = real.split('(').next().unwrap();
+        for (ours, real) in ours.split('\t').zip(real.split('\t')).filter(|(ours, real)| ours != real) {
+            let may_differ = real.ends_with("crash") || STRICTER.contains(&(call, real));
+            if !may_differ || ours.ends_with("Success") {
+                differing.push(format!("{call}: {ours}, not {real}"));
+            }
+        }
+    }
+    assert_eq!(differing, [""; 0]);
 }
 
 #[test]

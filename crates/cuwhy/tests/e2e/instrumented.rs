@@ -42,6 +42,7 @@ impl Device {
         arguments.truncate(kernel.params().last().unwrap().end);
         let (grid, block, cluster) = ([2, 1, 1], [32, 1, 1], [1; 3]);
         let launch = Launch {
+            registers: 0,
             kernel,
             grid,
             block,

@@ -12,3 +12,4 @@ mod reports;
 mod sanitizer;
 mod support;
 mod tools;
+mod unchecked;

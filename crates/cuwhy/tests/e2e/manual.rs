@@ -22,7 +22,7 @@ fn each_faulty_example_gives_its_kind_and_each_mended_one_nothing() {
             "\n{}",
             faulty.stderr
         );
-        place.run(&["mended.cu"]).clean("");
+        place.run(&["mended.cu"]).clean(if kind == "lost-output" { "hello from the device\n" } else { "" });
     });
 }
 

@@ -1,6 +1,6 @@
 //! A kernel with every function that it can reach, ready to run.
 
-use super::{Module, Op};
+use super::{Code, Intrinsic, Module, Op};
 use crate::address::SharedWindows;
 use crate::lanes::{Class, Reg};
 use crate::native::Candidate;
@@ -98,6 +98,12 @@ pub(crate) struct Program {
     /// What a block does can depend on what other blocks did, so blocks must run in a fixed order.
     pub communicates: bool,
     pub has_loops: bool,
+    /// Some loop waits for memory to change.
+    pub polls: bool,
+    /// Some branch or address depends on loaded data.
+    pub steered_by_data: bool,
+    /// It lets the next launch start before it has ended.
+    pub triggers_early: bool,
     /// For `Kernel::finest_grain`: of all accesses, then of stores.
     pub grain: [u32; 2],
 }
@@ -109,6 +115,8 @@ pub struct Kernel {
     pub(crate) block_nanoseconds: AtomicU64,
     /// For a checker to remember how closely this kernel has to be watched.
     pub scrutiny: AtomicU8,
+    /// The dynamic shared memory that the host has allowed it, which holds for launches from the device too.
+    pub allowed_shared_bytes: AtomicU64,
 }
 
 impl Kernel {
@@ -162,6 +170,50 @@ impl Kernel {
     /// The fewest bytes that an access outside shared memory touches, as a power of two, up to a word.
     pub fn finest_grain(&self, stores_only: bool) -> u32 {
         self.program.grain[usize::from(stores_only)]
+    }
+
+    pub fn waits_for_other_blocks(&self) -> bool {
+        self.program.communicates && self.program.polls
+    }
+
+    fn calls(&self, intrinsics: &[Intrinsic]) -> bool {
+        let mut ops = self.program.functions.iter().flat_map(|function| &function.ops);
+        ops.any(|op| matches!(op.code, Code::Intrinsic(called) if intrinsics.contains(&called)))
+    }
+
+    pub fn uses_heap(&self) -> bool {
+        self.calls(&[Intrinsic::Malloc, Intrinsic::Free])
+    }
+
+    pub fn prints(&self) -> bool {
+        self.calls(&[Intrinsic::Printf])
+    }
+
+    /// Every instruction that it can reach.
+    pub fn instructions(&self) -> impl Iterator<Item = &ptx::Instruction> {
+        (0..self.program.sites.len() as u32).map(|site| self.site(SiteId(site)).instruction)
+    }
+
+    pub fn triggers_early(&self) -> bool {
+        self.program.triggers_early
+    }
+
+    /// Whether the bytes that a launch touches can depend on what memory holds.
+    pub fn is_steered_by_data(&self) -> bool {
+        self.program.steered_by_data
+    }
+
+    /// Whether the code suggests that of the accesses of one instruction.
+    pub fn is_site_steered_by_data(&self, site: SiteId) -> bool {
+        let mut ops = self.program.functions.iter().flat_map(|function| &function.ops).filter(|op| op.site == site);
+        self.program.steered_by_data && ops.any(|op| op.code.memory().is_none_or(|memory| memory.sparse))
+    }
+
+    /// The objects, by id, that the launch is likely to write and never to read.
+    pub(crate) fn objects_only_written(&self, arguments: &[u8], memory: &DeviceMemory) -> Vec<u64> {
+        let accesses = self.expected_accesses(arguments, memory);
+        let is_read = |id: &u64| accesses.iter().any(|(other, kind, _)| other == id && *kind != AccessKind::Write);
+        accesses.iter().map(|(id, ..)| *id).filter(|id| !is_read(id)).collect()
     }
 
     /// How the launch is likely to access which objects, by id. Pointers loaded from memory are not followed.

@@ -158,6 +158,7 @@ impl Module {
                 program: lower::program(self, function),
                 block_nanoseconds: 0.into(),
                 scrutiny: 0.into(),
+                allowed_shared_bytes: 0.into(),
             };
             kernels.entry(function).or_insert_with(|| Arc::new(lower())).clone()
         })

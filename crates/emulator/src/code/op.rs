@@ -46,6 +46,7 @@ pub(crate) enum Code {
     Store(Memory),
     Atomic(Memory, Atomic),
     Fence(Scope),
+    AwaitPrimary,
     AsyncCommit,
     /// Waits until at most this many committed groups are in flight. `None` waits for uncommitted copies too.
     AsyncWait(Option<u32>),
@@ -141,6 +142,9 @@ pub(crate) enum AtomicKind {
     IntegerAdd,
     SingleAdd,
     CompareAndSwap,
+    Exchange,
+    /// And, or and exclusive or.
+    Bitwise,
     Other,
 }
 
@@ -172,6 +176,10 @@ pub struct Order {
     pub releases: bool,
     /// A load that cannot be served from a stale cache line.
     pub uncached: bool,
+    /// A load through the read-only cache.
+    pub read_only: bool,
+    /// An exchange or compare-and-swap that a loop repeats until it succeeds, as one that takes a lock.
+    pub locks: bool,
     /// Its result is read.
     pub observed: bool,
     /// Its result decides a branch.
@@ -232,7 +240,8 @@ pub(crate) enum Intrinsic {
     LastError {
         clears: bool,
     },
-    ErrorText,
+    /// The entry of `DeviceMemory::error_wording`.
+    ErrorText(usize),
     Memcpy,
     Memset,
     SetConditional,

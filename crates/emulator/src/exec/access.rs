@@ -164,6 +164,10 @@ impl<'a> Machine<'a> {
         if self.observer.is_some() {
             self.observe(op, memory, place, &storage, pattern);
         }
+        if self.clustered {
+            let owner = if let Home::Shared { rank, .. } = place.home { Some(rank) } else { None };
+            self.note_visit(op, memory, (place, owner), pattern);
+        }
         if memory.order.strength != Strength::Plain
             && memory.order.observed
             && (memory.order.steers || self.block.frame.depth > 0)
@@ -176,6 +180,8 @@ impl<'a> Machine<'a> {
             self.load(op, memory, &storage, pattern, whole);
             if uninit && !storage.all_written(pattern) {
                 self.load_unwritten(op, memory, place, pattern);
+            } else if let Some(raced) = self.context.raced {
+                self.taint_racing_reads(raced, op, memory, place, pattern);
             }
             return;
         }

@@ -95,7 +95,7 @@ impl Words<'_> {
             (AtomicKind::CompareAndSwap, _) => {
                 self.apply(|old, expected, new| std::hint::select_unpredictable(old == expected, new, old))
             }
-            (AtomicKind::Other, _) => self.fold_or_apply(general),
+            (AtomicKind::Exchange | AtomicKind::Bitwise | AtomicKind::Other, _) => self.fold_or_apply(general),
         }
     }
 

@@ -166,6 +166,7 @@ impl<'a> Machine<'a> {
             self.block.active.filter(|lane| self.block.awaited.get(lane).is_none_or(|&awaited| awaited != generation));
         if !passing.is_empty() {
             self.announce(&Sync::Pass(&passing, Gate::ClusterBarrier));
+            self.forgive_visits();
         }
         self.poll(op.site);
         self.set_each(op, |lane| passing.contains(lane).into());

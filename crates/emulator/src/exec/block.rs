@@ -9,7 +9,7 @@ use crate::collect::Entry;
 use crate::lanes::{Affine, Extent};
 use crate::memory::Storage;
 use crate::{BlockId, Geometry, LaneSet, Launch};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 /// What the blocks of a cluster share.
@@ -22,6 +22,7 @@ pub(super) struct Cluster {
     pub arrived: Cell<u32>,
     /// How often the cluster barrier has opened.
     pub generation: Cell<u64>,
+    pub visits: RefCell<Vec<super::visits::Visit>>,
 }
 
 pub(super) fn storage(bytes: u64) -> Storage {
@@ -39,12 +40,20 @@ impl Cluster {
                 .map(|variable| Rc::new(storage(variable.bytes.unwrap_or(launch.dynamic_shared.into()))))
         };
         let shared = (0..launch.cluster_size()).map(|_| variables().collect()).collect();
-        Self { shared, ended: 0.into(), threads: 0.into(), arrived: 0.into(), generation: 0.into() }
+        Self {
+            shared,
+            ended: 0.into(),
+            threads: 0.into(),
+            arrived: 0.into(),
+            generation: 0.into(),
+            visits: RefCell::default(),
+        }
     }
 
     pub fn reset(&self, threads_per_block: usize, tracks_writes: bool) {
         self.threads.set((self.shared.len() * threads_per_block) as u32);
         self.ended.set(0);
+        self.visits.borrow_mut().clear();
         self.arrived.set(0);
         for storage in self.shared.iter().flatten() {
             // Zeroed, so that a program which reads it unwritten does the same on any number of cores.

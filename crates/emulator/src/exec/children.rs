@@ -3,6 +3,7 @@
 use super::Machine;
 use crate::code::{Intrinsic, Op};
 use crate::{DeviceMemory, FaultKind, Launch, Module, ObjectKind};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 const INVALID_CONFIGURATION: u64 = 9;
@@ -47,16 +48,24 @@ fn shape(xy: u64, z: u64) -> [u32; 3] {
 fn broken_limit(launch: &Launch) -> Option<String> {
     let within =
         |shape: [u32; 3], limits: [u32; 3]| shape.iter().zip(limits).all(|(side, limit)| (1..=limit).contains(side));
-    let shared = launch.kernel.static_shared_bytes() + u64::from(launch.dynamic_shared);
-    if !within(launch.block, [1024, 1024, 64]) || launch.block.iter().product::<u32>() > 1024 {
+    let kernel = &launch.kernel;
+    let shared = kernel.static_shared_bytes() + u64::from(launch.dynamic_shared);
+    let most_shared = (48 << 10).max(kernel.static_shared_bytes() + kernel.allowed_shared_bytes.load(Relaxed));
+    let bounds = kernel.source().directives.iter().filter(|(name, _)| name == "maxntid" || name == "reqntid");
+    let most_threads = bounds.map(|(_, sides)| sides.iter().product::<u64>()).min().unwrap_or(u64::MAX);
+    let threads: u64 =
+        launch.block.iter().map(|&side| u128::from(side)).product::<u128>().try_into().unwrap_or(u64::MAX);
+    if !within(launch.block, [1024, 1024, 64]) || threads > 1024 {
         Some(format!("a block of {:?} threads; it may have 1 to 1024, and 64 along z", launch.block))
     } else if !within(launch.grid, [i32::MAX as u32, 65_535, 65_535]) {
         Some(format!(
             "a grid of {:?} blocks; it needs at least 1 along each axis, and at most 65,535 along y and z",
             launch.grid
         ))
+    } else if threads > most_threads {
+        Some(format!("a block of {threads} threads is over its `__launch_bounds__` of {most_threads}"))
     } else {
-        (shared > 227 << 10).then(|| format!("{shared} bytes of shared memory; a block may have 232,448"))
+        (shared > most_shared).then(|| format!("{shared} bytes of shared memory; a block may have {most_shared}"))
     }
 }
 
@@ -78,6 +87,7 @@ impl Machine<'_> {
             arguments,
             cooperative: false,
             stack_limit: parent.stack_limit,
+            registers: 0,
         };
         match (intrinsic, arguments) {
             (Intrinsic::ParameterBuffer, [function, grid, grid_z, block, block_z, shared, ..]) => {
@@ -131,10 +141,10 @@ impl Machine<'_> {
                 }
                 error.into()
             }
-            (Intrinsic::ErrorText, [error, ..]) => {
-                let text = if error == 0 { "no error".into() } else { format!("CUDA error {error}") };
-                let object = memory.allocate_variable("error text", text.len() as u64 + 1, ObjectKind::Constant);
-                object.inspect(|object| object.write(0, text.as_bytes())).map_or(0, |object| object.base())
+            (Intrinsic::ErrorText(which), [error, ..]) => {
+                let text = (memory.error_wording)(error as u32)[which].to_bytes_with_nul();
+                let object = memory.allocate_variable("error text", text.len() as u64, ObjectKind::Constant);
+                object.inspect(|object| object.write(0, text)).map_or(0, |object| object.base())
             }
             (Intrinsic::SetConditional, [handle, value, ..]) => {
                 self.harvest.conditions.push((handle, value as u32));

@@ -50,8 +50,9 @@ impl<'a> Machine<'a> {
                 bits(warps).for_each(|warp| self.announce(&Sync::Warp { warp, lanes: u32::MAX }));
                 return true;
             }
+            _ if self.block.tainted => return false,
             Collective::Ballot | Collective::All | Collective::Any => return self.vote_in_whole_warps(op, kind),
-            Collective::Shuffle(mode) if !self.block.tainted => mode,
+            Collective::Shuffle(mode) => mode,
             _ => return false,
         };
         let is_narrow = [op.regs[0], op.regs[1]].iter().all(|&reg| registers.class(reg) == Class::Narrow);
@@ -235,6 +236,9 @@ impl<'a> Machine<'a> {
                 }
                 [results[0][lane], results[1][lane]] = last.1;
             }
+            if self.block.tainted && !matches!(kind, Collective::Sync | Collective::Elect) {
+                self.combined_taint(kind, warp, parties, &operands[0], &peers);
+            }
         }
         if kind != Collective::Sync && peers[present.trailing_zeros() as usize % 32] == self.block.alive.word(warp) {
             self.announce(&Sync::Exchange { warps: 1 << warp });
@@ -255,13 +259,48 @@ impl<'a> Machine<'a> {
         if lanes == self.block.alive.word(warp) { u32::MAX } else { lanes }
     }
 
-    /// A value from a lane that takes no part is like unwritten memory: a fault only if it comes to matter.
-    fn shuffle_taint(&mut self, warp: usize, parties: &[Party], sources: &[u32; 32], absent: u32, masks: &[u64; 32]) {
+    /// The taint of each lane's operand.
+    fn offered_taints(&self, warp: usize, parties: &[Party]) -> [Taint; 32] {
         let mut offered = [Taint::CLEAN; 32];
         for party in parties {
             let taints = &self.block.frame_at(party.frame).taints;
             bits(party.lanes).for_each(|lane| offered[lane] = taints.get(party.op.inputs[0], warp * 32 + lane));
         }
+        offered
+    }
+
+    /// A vote, match or reduction is unwritten if any lane's operand is, unless a written one decides it.
+    fn combined_taint(
+        &mut self,
+        kind: Collective,
+        warp: usize,
+        parties: &[Party],
+        values: &[u64; 32],
+        peers: &[u32; 32],
+    ) {
+        let offered = self.offered_taints(warp, parties);
+        let unwritten = (0..32).fold(0, |lanes, lane| lanes | u32::from(offered[lane].bits != 0) << lane);
+        for party in parties {
+            for lane in bits(party.lanes) {
+                let (unknown, known) = (peers[lane] & unwritten, peers[lane] & !unwritten);
+                let tainted_bits = match kind {
+                    Collective::Ballot => unknown,
+                    Collective::Any if bits(known).any(|peer| values[peer] != 0) => 0,
+                    Collective::All if bits(known).any(|peer| values[peer] == 0) => 0,
+                    _ => u32::MAX,
+                };
+                let source = bits(unknown).next().map(|peer| offered[peer]);
+                let taint =
+                    source.map_or(Taint::CLEAN, |source| Taint { bits: tainted_bits.into(), computed: true, ..source });
+                let taints = &mut self.block.frame_at_mut(party.frame).taints;
+                party.op.outputs.iter().for_each(|&reg| taints.set(reg, warp * 32 + lane, taint));
+            }
+        }
+    }
+
+    /// A value from a lane that takes no part is like unwritten memory: a fault only if it comes to matter.
+    fn shuffle_taint(&mut self, warp: usize, parties: &[Party], sources: &[u32; 32], absent: u32, masks: &[u64; 32]) {
+        let offered = self.offered_taints(warp, parties);
         for party in parties {
             for lane in bits(party.lanes) {
                 let taint = if absent >> lane & 1 == 1 && self.context.options.sync {

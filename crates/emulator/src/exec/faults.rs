@@ -2,7 +2,7 @@
 
 use super::Machine;
 use super::access::kind_of;
-use super::places::Place;
+use super::places::{Home, Place};
 use super::schedule::State;
 use crate::code::{Memory, Op, Root};
 use crate::collect::{Entry, Key};
@@ -132,6 +132,13 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn report_bad_access(&mut self, op: &Op, lane: usize, bad: BadAccess<'a>) {
+        if bad.place.is_none() && self.context.memory.is_truncated(bad.address) {
+            let what = "a pointer whose top 16 bits were cleared, as if to keep a tag there".into();
+            self.stop(Stop::Unsupported { stack: self.stack(op), what });
+            self.block.dropped.resize(self.geometry.threads, u32::MAX);
+            return;
+        }
+        let bad = BadAccess { place: self.far_origin(&bad).or(bad.place), ..bad };
         let offset = bad.place.map_or(0, |place| bad.address.wrapping_sub(place.base) as i64);
         let end = offset.saturating_add(bad.size.into());
         let problem = match bad.place {
@@ -174,6 +181,20 @@ impl<'a> Machine<'a> {
         self.block.dropped[lane] += 1;
     }
 
+    /// The object that an address came from, if it has strayed out of that object's window of addresses.
+    fn far_origin(&self, bad: &BadAccess<'a>) -> Option<Place<'a>> {
+        /// Nearer than this to an object, an address has more likely come from that one.
+        const NEAR: u64 = 1 << 28;
+        let distance = |place: &Place| bad.address.abs_diff(place.base).saturating_sub(place.size);
+        let is_near = |place: Place| !matches!(place.home, Home::Object(_)) || distance(&place) < NEAR;
+        if bad.place.is_some_and(is_near) || bad.place.is_none() && !crate::address::is_object_address(bad.address) {
+            return None;
+        }
+        let pointers = self.program.roots_in(bad.roots).filter_map(|root| root.value(&self.context.launch.arguments));
+        let places = pointers.filter_map(|pointer| self.resolve(pointer, false));
+        places.filter(|place| matches!(place.home, Home::Object(_))).min_by_key(distance)
+    }
+
     /// The offset and value of the argument from which the address most likely derives.
     fn argument_behind(&self, bad: BadAccess) -> Option<(u32, u64)> {
         const FURTHEST: u64 = 1 << 37;
@@ -191,6 +212,7 @@ impl<'a> Machine<'a> {
     pub(super) fn report_races(&mut self, op: &Op, place: &Place<'a>, pattern: &Pattern) {
         let mut conflicts = std::mem::take(&mut self.conflicts);
         for conflict in conflicts.drain(..) {
+            self.note_raced_words(kind_of(op), place, pattern, &conflict);
             let describe = |this: &Self| {
                 let race = Race {
                     target: this.target(place),

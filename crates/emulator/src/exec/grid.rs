@@ -88,6 +88,7 @@ impl<'a> Machine<'a> {
             tallies: Default::default(),
             native: Default::default(),
             changes: 0,
+            clustered: launch.cluster_size() > 1,
             halted: false,
             polled_host: false,
             last_written: (u64::MAX, SiteId(0)),
@@ -141,6 +142,7 @@ impl<'a> Machine<'a> {
         const WORTH_A_PLAN: u64 = 16;
         !self.context.launch.is_serial()
             && self.tracer.is_none()
+            && self.context.raced.is_none()
             && turns_left >= WORTH_A_PLAN * self.context.cores as u64
     }
 
@@ -291,6 +293,9 @@ impl<'a> Machine<'a> {
     }
 
     fn retire(&mut self) {
+        if self.clustered {
+            self.report_visits();
+        }
         let cluster = &self.block.cluster;
         cluster.ended.set(cluster.ended.get() | u32::from(cluster.shared.len() > 1) << (self.block.id.rank % 32));
         self.hand_in();
@@ -317,7 +322,9 @@ impl<'a> Machine<'a> {
         let launch = self.context.launch;
         let size = launch.cluster_size() as usize;
         let shared = self.program.shared_bytes + u64::from(launch.dynamic_shared);
-        let fit = (MULTIPROCESSORS * crate::blocks_per_multiprocessor(self.geometry.threads as u32, shared)) as usize;
+        let fit = (MULTIPROCESSORS
+            * crate::blocks_per_multiprocessor(self.geometry.threads as u32, shared, launch.registers))
+            as usize;
         let capacity = if self.context.cores == 1 { fit.max(size) } else { 0 };
         let (mut fruitless, mut repeating, mut changes) = (0, 0, self.changes);
         loop {

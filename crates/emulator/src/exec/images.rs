@@ -69,6 +69,8 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn texture(&mut self, op: &Op, sample: &Sample) {
+        // Texels are not among the racing reads that are followed, so any of them may be one that matters.
+        self.confirm_race();
         let (mut columns, mut operands) = (vec![[0; 32]; op.inputs.len() - 1], vec![0; op.inputs.len() - 1]);
         // A fifth result says that the texel is resident.
         let mut results = [[1; 32]; 5];
@@ -101,8 +103,7 @@ impl<'a> Machine<'a> {
     ) -> [u64; 4] {
         let (mut taint, mut round, storage) = (Taint::CLEAN, 0, &image.texels.storage);
         let readable = if image.texels.is_freed() { 0 } else { image.texels.size() };
-        // Filtering may give an unwritten texel no weight.
-        let follows_writes = self.context.options.uninit && !image.descriptor.linear_filter;
+        let follows_writes = self.context.options.uninit;
         let size = image.descriptor.texel_bytes().min(16) as u32;
         let values = sample(&image.descriptor, operands, &mut |offset| {
             let offset = image.offset.wrapping_add(offset);
@@ -124,7 +125,16 @@ impl<'a> Machine<'a> {
             }
             stored_texel(storage, offset, size)
         });
-        if taint.bits != 0 {
+        // A filter may give an unwritten texel no weight. Its result is linear in each texel, so two values tell.
+        let with_unwritten_as = |stand_in: u128| {
+            sample(&image.descriptor, operands, &mut |offset| match image.offset.wrapping_add(offset) {
+                offset if readable.checked_sub(offset) < Some(size.into()) => 0,
+                offset if storage.unwritten_bits(offset, size).count_ones() == size => stand_in >> (128 - size * 8),
+                offset => stored_texel(storage, offset, size),
+            })
+        };
+        const LARGE: u128 = u128::from_le_bytes([0x7b; 16]);
+        if taint.bits != 0 && (!image.descriptor.linear_filter || with_unwritten_as(0) != with_unwritten_as(LARGE)) {
             let taint = Taint { bits: u32::MAX.into(), ..taint };
             op.outputs.iter().for_each(|&reg| self.block.frame.taints.set(reg, lane, taint));
         }
@@ -136,7 +146,8 @@ impl<'a> Machine<'a> {
         for (lanes, offsets) in rounds.iter().filter(|(lanes, _)| !lanes.is_empty()) {
             let layout = Layout::Scattered { origin, offsets };
             let pattern = Pattern::recalled(lanes, self.geometry, layout, size as u32);
-            let (region, kind, order) = (Region::Global(&image.texels), AccessKind::Read, Order::default());
+            let (region, kind, order) =
+                (Region::Global(&image.texels), AccessKind::Read, Order { read_only: true, ..Order::default() });
             let access = Access {
                 region,
                 pattern: &pattern,

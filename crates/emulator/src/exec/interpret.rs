@@ -115,6 +115,7 @@ impl<'a> Machine<'a> {
                 self.set(op, Affine::uniform(base + self.program.arrays[array as usize].offset));
             }
             &Code::Fence(scope) => self.announce(&Sync::Fence(&active, scope)),
+            Code::AwaitPrimary => self.announce(&Sync::AwaitPrimary),
             Code::AsyncCommit => self.announce(&Sync::AsyncCommit(&active)),
             &Code::AsyncWait(left) => self.announce(&Sync::AsyncWait(&active, left)),
             Code::Matrix(multiply) => self.matrix(op, &**multiply),

@@ -8,6 +8,7 @@ mod block;
 mod children;
 mod collectives;
 mod compute;
+mod dependence;
 mod faults;
 mod follow;
 mod frames;
@@ -19,13 +20,16 @@ mod loops;
 mod places;
 mod plan;
 mod printf;
+mod racing_reads;
 mod schedule;
 mod stretch;
 mod taint;
 mod tallies;
 mod tracer;
 mod unwritten;
+mod visits;
 
+pub use racing_reads::RacedWords;
 pub(crate) use tracer::Tracer;
 pub(crate) use unwritten::{is_surveyed_later, survey};
 
@@ -46,7 +50,9 @@ pub(crate) struct Context<'a> {
     launch: &'a Launch,
     memory: &'a DeviceMemory,
     pub options: RunOptions,
-    control: &'a Control,
+    control: Control<'a>,
+    /// In the run that follows the values of racing reads.
+    pub raced: Option<&'a RacedWords>,
     cores: usize,
     grid_workspace: u64,
     /// Clusters take their turns in order. A block outside a cluster counts as one.
@@ -60,7 +66,7 @@ impl<'a> Context<'a> {
         launch: &'a Launch,
         memory: &'a mut DeviceMemory,
         options: RunOptions,
-        control: &'a Control,
+        control: &Control<'a>,
         cores: usize,
     ) -> Self {
         let grid_workspace = if launch.cooperative { memory.fresh_grid_workspace() } else { 0 };
@@ -68,7 +74,8 @@ impl<'a> Context<'a> {
             launch,
             memory,
             options,
-            control,
+            control: *control,
+            raced: None,
             cores,
             grid_workspace,
             next_turn: 0.into(),
@@ -89,6 +96,8 @@ pub(crate) struct Harvest {
     pub refused_malloc: Option<RefusedMalloc>,
     pub heap_asked: u64,
     pub native_loops: u64,
+    pub raced: RacedWords,
+    pub used_racing_read: bool,
     pub written: FxHashMap<u64, SiteId>,
 }
 
@@ -110,6 +119,8 @@ pub(crate) struct Machine<'a> {
     native: loops::NativeLoops<'a>,
     /// Counts writes that may have changed what other threads can see.
     changes: u64,
+    /// The launch has clusters of several blocks.
+    clustered: bool,
     /// The launch cannot go on.
     halted: bool,
     /// A thread has polled memory that the host could still change.

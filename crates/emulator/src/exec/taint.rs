@@ -1,16 +1,13 @@
 //! Follows unwritten values through registers, bit by bit. Nothing here runs until a block has loaded such a value.
 //!
-//! Rather than have a rule per instruction, an operation is tried with different values in the unwritten bits: the
-//! bits of its result that differ are unwritten too. So masking them off, or multiplying them by zero, is clean.
+//! An operation's result is unwritten wherever it can depend on an unwritten bit, which `dependence` decides.
 
 use super::Machine;
-use crate::code::{Code, Intrinsic, Multiply, Op};
-use crate::lanes::{Class, MAX_THREADS, Reg};
+use super::dependence::{Flow, Partial, converts_integers};
+use crate::code::{Code, Collective, Multiply, Op};
+use crate::lanes::{Class, LaneOp, MAX_THREADS, Reg};
 use crate::{LaneSet, Usage, bits};
 use smallvec::SmallVec;
-
-/// Each bit takes both values, and none is a NaN or an infinity of any float type.
-const TRIALS: [u64; 3] = [0, 0x5555_5555_5555_5555, 0xaaaa_aaaa_aaaa_aaaa];
 
 #[derive(Clone, Copy)]
 pub(super) struct Taint {
@@ -23,10 +20,6 @@ pub(super) struct Taint {
 
 impl Taint {
     pub const CLEAN: Self = Self { bits: 0, origin: 0, computed: false };
-
-    fn disturb(self, value: u64, with: u64) -> u64 {
-        value & !self.bits | with & self.bits
-    }
 }
 
 #[derive(Default)]
@@ -94,6 +87,20 @@ pub(super) fn all_bits(class: Class) -> u64 {
     [1, u32::MAX.into(), u64::MAX][class as usize]
 }
 
+/// The bits of its first operand that an operation reads.
+pub(super) fn operand_width(op: &LaneOp) -> u64 {
+    let reads_half = op.name.ends_with("_16") || op.name.ends_with("FROM_F16");
+    if reads_half { u16::MAX.into() } else { op.sources[0].map_or(0, all_bits) }
+}
+
+fn kind_width(kind: isa::Kind) -> u64 {
+    use isa::Kind::*;
+    match kind {
+        Pred => 1,
+        Unsigned(bits) | Signed(bits) | Float(bits) | Packed(bits) => u64::MAX >> (64 - bits),
+    }
+}
+
 impl<'a> Machine<'a> {
     /// Called before the operation runs.
     pub(super) fn propagate_taint(&mut self, op: &'a Op) {
@@ -101,16 +108,30 @@ impl<'a> Machine<'a> {
         if op.inputs.iter().any(|&reg| self.block.frame.taints.of(reg).is_some()) {
             match &op.code {
                 Code::Lane(lane) => {
-                    results = self.try_values(op, &|inputs| [(lane.scalar)(inputs[0], inputs[1], inputs[2]), 0])
+                    let width = operand_width(lane);
+                    let widths = [width, if width == u16::MAX.into() { width } else { u64::MAX }];
+                    let run = |inputs: &[u64; 5]| [(lane.scalar)(inputs[0], inputs[1], inputs[2]), 0];
+                    results = self.follow_values(op, Flow::of_lane_op(lane), &widths, &run);
                 }
-                Code::Scalar(scalar) => results = self.try_values(op, &*scalar.run),
-                Code::Matrix(multiply) => results = self.try_matrices(op, &**multiply),
-                Code::Branch { .. } | Code::Switch(_) => self.use_registers(op, &op.inputs, Usage::Branch),
+                Code::Scalar(scalar) => {
+                    let instruction = self.context.launch.kernel.site(op.site).instruction;
+                    let widths: SmallVec<[u64; 5]> = scalar.inputs.iter().copied().map(kind_width).collect();
+                    results = self.follow_values(op, Flow::of_instruction(instruction), &widths, &*scalar.run);
+                }
+                Code::Matrix(multiply) => results = self.follow_matrices(op, &**multiply),
+                Code::Branch { .. } | Code::Switch(_) | Code::Barrier(_) => {
+                    self.use_registers(op, &op.inputs, Usage::Branch)
+                }
+                // The value of a collective is followed when its lanes have met. The rest says who meets.
+                Code::Collective(Collective::Sync | Collective::Elect) => {
+                    self.use_registers(op, &op.inputs, Usage::Branch)
+                }
+                Code::Collective(_) => self.use_registers(op, &op.inputs[1..], Usage::Address),
                 Code::Load(_) | Code::Store(_) | Code::Atomic(..) => {
                     self.use_registers(op, &op.inputs[..1], Usage::Address)
                 }
                 Code::Call(None) => self.use_registers(op, &op.inputs[op.inputs.len() - 1..], Usage::Address),
-                Code::Texture(_) | Code::Surface(_) | Code::Intrinsic(Intrinsic::Malloc | Intrinsic::Free) => {
+                Code::Texture(_) | Code::Surface(_) | Code::Intrinsic(_) => {
                     self.use_registers(op, &op.inputs, Usage::Address);
                 }
                 _ => {}
@@ -140,82 +161,80 @@ impl<'a> Machine<'a> {
             "ldmatrix", "stmatrix",
         ];
         let instruction = self.context.launch.kernel.site(op.site).instruction;
-        let between_integers = || instruction.modifiers().all(|word| word.starts_with(['u', 's']) && word != "sat");
-        MOVING.contains(&instruction.opcode()) || instruction.opcode() == "cvt" && between_integers()
+        MOVING.contains(&instruction.opcode()) || instruction.opcode() == "cvt" && converts_integers(instruction)
     }
 
-    fn try_values(&self, op: &Op, run: &dyn Fn(&[u64; 5]) -> [u64; 2]) -> Vec<(Reg, usize, Taint)> {
+    /// `widths` are the bits that the operation reads of its first operands.
+    fn follow_values(
+        &self,
+        op: &Op,
+        flow: Flow,
+        widths: &[u64],
+        run: &dyn Fn(&[u64; 5]) -> [u64; 2],
+    ) -> Vec<(Reg, usize, Taint)> {
         let (frame, mut results) = (&self.block.frame, Vec::new());
         let lanes = frame.taints.lanes(&op.inputs, &self.block.active);
         let moves = !lanes.is_empty() && self.only_moves_bits(op);
-        let compares = frame.registers.class(op.regs[0]) == Class::Predicate
-            && frame.registers.class(op.regs[1]) != Class::Predicate;
+        let width = |index: usize| {
+            widths.get(index).copied().unwrap_or(u64::MAX) & all_bits(frame.registers.class(op.inputs[index]))
+        };
         for lane in lanes.iter() {
-            let operands: SmallVec<[(u64, Taint); 5]> =
-                op.inputs.iter().map(|&reg| (frame.registers.get(reg, lane), frame.taints.get(reg, lane))).collect();
-            let attempt = |with: &dyn Fn(usize) -> u64| {
-                run(&std::array::from_fn(|index| {
-                    operands.get(index).map_or(0, |(value, taint)| taint.disturb(*value, with(index)))
-                }))
+            let taints: SmallVec<[Taint; 5]> = op.inputs.iter().map(|&reg| frame.taints.get(reg, lane)).collect();
+            let operand = |index: usize| Partial {
+                value: frame.registers.get(op.inputs[index], lane),
+                unknown: taints[index].bits & width(index),
             };
-            let first = attempt(&|index| TRIALS[index % 3]);
-            let mut others: SmallVec<[[u64; 2]; 4]> =
-                (1..3).map(|trial| attempt(&|index| TRIALS[(trial + index) % 3])).collect();
-            if compares && operands.len() >= 2 {
-                // A comparison can hinge on the operands being equal, which chance would not find.
-                others.push(attempt(&|index| operands[usize::from(index == 0)].0));
-            }
-            let tainted = || operands.iter().map(|(_, taint)| taint).filter(|taint| taint.bits != 0);
-            let by_condition = op
-                .inputs
-                .iter()
-                .zip(&operands)
-                .any(|(&reg, (_, taint))| taint.bits != 0 && frame.registers.class(reg) == Class::Predicate);
-            let mixes = !moves || by_condition;
+            let operands: SmallVec<[Partial; 5]> = (0..op.inputs.len()).map(operand).collect();
+            let is_condition = |index: usize| frame.registers.class(op.inputs[index]) == Class::Predicate;
+            let mixes = !moves || (0..operands.len()).any(|index| operands[index].unknown != 0 && is_condition(index));
+            // The value that a selection leaves out is no source.
+            let is_left_out = |index: usize| {
+                index < 2
+                    && operands.len() == 3
+                    && is_condition(2)
+                    && moves
+                    && !mixes
+                    && operands[2].value == index as u64
+            };
+            let sources = (0..taints.len()).filter(|&index| operands[index].unknown != 0 && !is_left_out(index));
+            let Some(source) = sources.map(|index| taints[index]).min_by_key(|taint| !taint.computed) else { continue };
             for (index, &reg) in op.outputs.iter().enumerate() {
-                let all = all_bits(frame.registers.class(reg));
-                // Zero times anything is zero, of either sign.
-                let is_zero = |results: &[u64; 2]| !moves && all > 1 && results[index] & all >> 1 == 0;
-                let unlike = others.iter().filter(|other| !(is_zero(other) && is_zero(&first)));
-                let differing = unlike.fold(0, |bits, other| bits | other[index] ^ first[index]) & all;
-                if let Some(source) = tainted().min_by_key(|taint| !taint.computed).filter(|_| differing != 0) {
-                    let taint = Taint {
-                        bits: if mixes { smeared(differing) & all } else { differing },
-                        origin: source.origin,
-                        computed: mixes || source.computed,
-                    };
-                    results.push((reg, lane, taint));
-                }
+                let unknown = flow.unknown_bits(&operands, width(0), &|inputs| run(inputs)[index]);
+                let bits = unknown & all_bits(frame.registers.class(reg));
+                results.push((reg, lane, Taint { bits, origin: source.origin, computed: mixes || source.computed }));
             }
         }
         results
     }
 
-    fn try_matrices(&mut self, op: &Op, multiply: &Multiply) -> Vec<(Reg, usize, Taint)> {
+    /// Finds the results that an unwritten element enters, by multiplying stand-ins. All ones are a NaN in each float
+    /// type. For integers all products are made positive, so that none can cancel another.
+    fn follow_matrices(&mut self, op: &Op, multiply: &Multiply) -> Vec<(Reg, usize, Taint)> {
+        const SMALL: u64 = 0x1111_1111_1111_1111;
         let (frame, mut results) = (&mut *self.block.frame, Vec::new());
         let lanes = frame.taints.lanes(&op.inputs, &self.block.active);
         for warp in lanes.warps() {
-            let [first, second] = [TRIALS[0], TRIALS[1]].map(|with| {
-                let disturbed = |&reg| {
+            let [plain, zeros, ones] = [SMALL, 0, u64::MAX].map(|unwritten| {
+                let stand_ins = |&reg| {
                     let values = frame.registers.warp(reg, warp);
-                    std::array::from_fn(|lane| frame.taints.get(reg, warp * 32 + lane).disturb(values[lane], with))
+                    std::array::from_fn(|lane| {
+                        let unknown = whole_bytes(frame.taints.get(reg, warp * 32 + lane).bits);
+                        (SMALL & whole_bytes(values[lane]) & !unknown | unwritten & unknown)
+                            & all_bits(frame.registers.class(reg))
+                    })
                 };
                 let mut product = vec![[0; 32]; op.outputs.len()];
-                multiply(&op.inputs.iter().map(disturbed).collect::<Vec<_>>(), &mut product);
+                multiply(&op.inputs.iter().map(stand_ins).collect::<Vec<_>>(), &mut product);
                 product
             });
             let culprit = warp * 32 + lanes.word(warp).trailing_zeros() as usize;
-            let origin = op
-                .inputs
-                .iter()
-                .map(|&reg| frame.taints.get(reg, culprit))
-                .find(|taint| taint.bits != 0)
-                .map_or(0, |taint| taint.origin);
+            let mut taints = op.inputs.iter().map(|&reg| frame.taints.get(reg, culprit));
+            let origin = taints.find(|taint| taint.bits != 0).map_or(0, |taint| taint.origin);
             for (index, &reg) in op.outputs.iter().enumerate() {
-                let taint = |lane: usize| Taint {
-                    bits: smeared(first[index][lane] ^ second[index][lane]),
-                    origin,
-                    computed: true,
+                let taint = |lane: usize| {
+                    let differing =
+                        [&zeros, &ones].iter().fold(0, |bits, other| bits | other[index][lane] ^ plain[index][lane]);
+                    Taint { bits: whole_bytes(differing), origin, computed: true }
                 };
                 results.extend(bits(self.block.active.word(warp)).map(|lane| (reg, warp * 32 + lane, taint(lane))));
             }
@@ -224,7 +243,7 @@ impl<'a> Machine<'a> {
     }
 }
 
-/// A few trials show only some of the bits that arithmetic can change: take the whole of each byte that they reach.
-fn smeared(bits: u64) -> u64 {
+/// All of each byte that has any of these bits.
+fn whole_bytes(bits: u64) -> u64 {
     u64::from_le_bytes(bits.to_le_bytes().map(|byte| if byte == 0 { 0 } else { u8::MAX }))
 }

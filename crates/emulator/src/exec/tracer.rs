@@ -7,8 +7,11 @@ use crate::lanes::Reg;
 use crate::{AccessKind, Fault, Input, SiteId, Step, StepAccess, ThreadId, Trace};
 use rustc_hash::FxHashMap;
 
-/// A replay ends here, which bounds its memory.
+/// A replay ends at any of these, which bound its memory and its time. The finding then does without it.
 const MAX_STEPS: usize = 1 << 20;
+const MAX_WRITTEN_BYTES: usize = 1 << 20;
+/// Operations of the block, and bytes stored by any of its threads.
+const MAX_WORK: u64 = 1 << 26;
 
 pub(crate) struct Tracer<'a> {
     pub thread: ThreadId,
@@ -20,10 +23,13 @@ pub(crate) struct Tracer<'a> {
     pending: Option<(u32, &'a [Reg])>,
     /// By storage and byte: the last store's site and thread, and its step if the thread is the traced one.
     writers: FxHashMap<(u64, u64), (SiteId, ThreadId, Option<usize>)>,
+    /// The objects whose stores are left out of `writers`, as the kernel seems not to read them.
+    unread: Vec<u64>,
+    work: u64,
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(thread: ThreadId, until: &'a dyn Fn(&Step) -> bool) -> Self {
+    pub fn new(thread: ThreadId, until: &'a dyn Fn(&Step) -> bool, unread: Vec<u64>) -> Self {
         Self {
             thread,
             until,
@@ -31,6 +37,8 @@ impl<'a> Tracer<'a> {
             makers: Vec::new(),
             pending: None,
             writers: FxHashMap::default(),
+            unread,
+            work: 0,
         }
     }
 
@@ -59,14 +67,30 @@ impl<'a> Machine<'a> {
         if runs && !self.halted && !matches!(op.code, Code::Jump(_)) {
             self.add_step(&mut tracer, op, lane);
         }
-        if let Code::Store(memory) | Code::Atomic(memory, _) = &op.code {
-            for writer in self.block.active.iter() {
-                let step = tracer.trace.steps.len().checked_sub(1).filter(|_| writer == lane);
+        match &op.code {
+            Code::Store(memory) | Code::Atomic(memory, _) => self.note_writers(&mut tracer, op, memory, lane),
+            // Who wrote it is not known after all.
+            Code::Load(memory) if runs => {
+                self.halted |=
+                    self.byte_key(op, memory, lane, 0).is_some_and(|(object, _)| tracer.unread.contains(&object));
+            }
+            _ => {}
+        }
+        tracer.work += 1;
+        self.halted |= tracer.work > MAX_WORK || tracer.writers.len() > MAX_WRITTEN_BYTES;
+        self.tracer = Some(tracer);
+    }
+
+    fn note_writers(&self, tracer: &mut Tracer, op: &Op, memory: &Memory, traced: usize) {
+        for writer in self.block.active.iter() {
+            tracer.work += 1;
+            if self.byte_key(op, memory, writer, 0).is_some_and(|(object, _)| !tracer.unread.contains(&object)) {
+                let step = tracer.trace.steps.len().checked_sub(1).filter(|_| writer == traced);
                 let bytes = (0..memory.size.into()).filter_map(|byte| self.byte_key(op, memory, writer, byte));
                 tracer.writers.extend(bytes.map(|key| (key, (op.site, self.thread(writer), step))));
+                tracer.work += u64::from(memory.size);
             }
         }
-        self.tracer = Some(tracer);
     }
 
     fn byte_key(&self, op: &Op, memory: &Memory, lane: usize, byte: u64) -> Option<(u64, u64)> {

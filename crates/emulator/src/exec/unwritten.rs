@@ -1,9 +1,10 @@
 //! Where unwritten values come from, how they pass through memory, and the report when one matters.
 
 use super::Machine;
+use super::dependence::{Flow, Partial};
 use super::places::{Home, Place};
 use super::taint::{Taint, all_bits};
-use crate::code::{Atomic, Memory, Op};
+use crate::code::{Atomic, AtomicKind, Memory, Op};
 use crate::collect::Key;
 use crate::{FaultKind, Launch, Pattern, SiteId, Stack, UninitializedUse, Usage, WarpMaskFault};
 use rustc_hash::FxHashMap;
@@ -77,9 +78,10 @@ impl<'a> Machine<'a> {
         if bytes == 0 {
             return Taint::CLEAN;
         }
+        let bits = byte_mask(bytes) & !storage.written_bits_among_unwritten(at, size);
         let word = (at + u64::from(bytes.trailing_zeros())) / 4;
         if let Some(stored) = self.block.provenance.stored.get(&(place.storage_key(), word)) {
-            return Taint { bits: byte_mask(bytes), ..*stored };
+            return Taint { bits, ..*stored };
         }
         let origin = self.block.provenance.by_thread.get(&(op.site, lane as u32)).copied().unwrap_or_else(|| {
             let written = self.survey_place(place, lane);
@@ -89,7 +91,7 @@ impl<'a> Machine<'a> {
                 Source::Memory { place: *place, offset, size, written },
             )
         });
-        Taint { bits: byte_mask(bytes), origin, computed: false }
+        Taint { bits, origin, computed: false }
     }
 
     fn survey_place(&mut self, place: &Place<'a>, lane: usize) -> (u64, u64) {
@@ -134,7 +136,7 @@ impl<'a> Machine<'a> {
 
     fn keep_taint(&mut self, op: &Op, memory: &Memory, place: &Place<'a>, (lane, offset): (usize, u64), taint: Taint) {
         let bytes = memory.element.bytes();
-        if taint.bits << (64 - bytes * 8) == 0 {
+        if taint.bits << (64 - bytes * 8) == 0 || self.confirm_race() {
             return;
         }
         if let Home::Object(object) = place.home {
@@ -146,13 +148,13 @@ impl<'a> Machine<'a> {
             if (taint.computed || from_shuffle) && !in_library {
                 return self.report_use(op, lane, taint, Usage::Kept);
             } else if in_library || memory.order.library {
-                object.sparse.store(true, std::sync::atomic::Ordering::Relaxed);
+                let flag = if taint.computed { &object.garbage } else { &object.sparse };
+                flag.store(true, std::sync::atomic::Ordering::Relaxed);
             }
         }
         let (storage, at) = (self.storage_of(place), self.stored_at(place, lane, offset));
-        // A byte of which some bits are known, as in a bit field, counts as written.
-        for byte in (0..u64::from(bytes)).filter(|byte| (taint.bits >> (byte * 8)) as u8 == u8::MAX) {
-            storage.mark_unwritten(at + byte..at + byte + 1);
+        for byte in (0..u64::from(bytes)).filter(|byte| (taint.bits >> (byte * 8)) as u8 != 0) {
+            storage.mark_bits_unwritten(at + byte, (taint.bits >> (byte * 8)) as u8);
             if !matches!(place.home, Home::Object(_)) {
                 self.block.provenance.stored.insert((place.storage_key(), (at + byte) / 4), taint);
             }
@@ -178,26 +180,31 @@ impl<'a> Machine<'a> {
                 Taint::CLEAN
             };
             let frame = &mut self.block.frame;
-            let (a, b) = (frame.registers.get(op.regs[2], lane), frame.registers.get(op.regs[3], lane));
-            let replaces = [a, 0x5555_5555_5555_5555, 0xaaaa_aaaa_aaaa_aaaa]
-                .iter()
-                .all(|&old| (atomic.update)(old, a, b) == (atomic.update)(0, a, b));
-            let operand = frame.taints.get(op.regs[2], lane);
+            let (given, swapped_in) = (frame.taints.get(op.regs[2], lane), frame.taints.get(op.regs[3], lane));
+            let operand = if given.bits == 0 { swapped_in } else { given };
+            let argument = Partial { value: frame.registers.get(op.regs[2], lane), unknown: given.bits };
             frame.taints.set(op.regs[0], lane, old);
             let at = self.stored_at(place, lane, offset);
             storage.mark_written(at..at + u64::from(bytes));
             let all = all_bits(memory.element.class());
-            let new = match (replaces, old.bits, operand.bits) {
-                (true, ..) | (false, 0, 0) => operand,
-                (false, 0, _) => Taint { bits: all, computed: true, ..operand },
-                _ => Taint { bits: all, computed: true, ..old },
+            let source = if old.bits == 0 { operand } else { old };
+            let new = match atomic.kind {
+                AtomicKind::Exchange => operand,
+                AtomicKind::Bitwise => {
+                    let operands = [Partial { value: storage.get(at, bytes), unknown: old.bits }, argument];
+                    let update = |inputs: &[u64; 5]| (atomic.update)(inputs[0], inputs[1], 0);
+                    let bits = Flow::Routes { controls: usize::MAX }.unknown_bits(&operands, all, &update);
+                    Taint { bits: bits & all, computed: true, ..source }
+                }
+                _ if source.bits == 0 => source,
+                _ => Taint { bits: all, computed: true, ..source },
             };
             self.keep_taint(op, memory, place, (lane, offset), new);
         }
     }
 
     pub(super) fn report_use(&mut self, op: &Op, lane: usize, taint: Taint, usage: Usage) {
-        if self.block.dropped.get(lane).is_some_and(|&dropped| dropped > 0) {
+        if self.confirm_race() || self.block.dropped.get(lane).is_some_and(|&dropped| dropped > 0) {
             return;
         }
         let origin = &self.block.provenance.origins[taint.origin as usize];

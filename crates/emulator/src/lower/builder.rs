@@ -30,6 +30,8 @@ pub(super) struct Draft {
     pub params: Vec<Reg>,
     pub results: Vec<Reg>,
     pub frame_bytes: u64,
+    /// The same, but kept when the frame is refused as too large.
+    pub declared_bytes: u64,
 }
 
 pub(super) struct Builder<'a, 'b> {
@@ -94,7 +96,8 @@ impl<'a, 'b> Builder<'a, 'b> {
     fn body(&mut self) {
         let (first, location) = self.instructions().next().map_or((0, None), |(index, first)| (index, first.location));
         self.enter(first, location);
-        if let Err(Refusal(what)) = self.lay_out_frame().and_then(|()| self.prologue()) {
+        // The statements are lowered even after a refusal, and they need the prologue's parameters.
+        if let Err(Refusal(what)) = self.lay_out_frame().and(self.prologue()) {
             self.emit(Code::Unsupported(what.into()), &[], &[]);
         }
         for (index, statement) in self.statements().iter().enumerate() {
@@ -199,9 +202,9 @@ impl<'a, 'b> Builder<'a, 'b> {
             "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.collective(instruction),
             "mma" | "wmma" | "movmatrix" | "ldmatrix" | "stmatrix" => self.tensor(instruction),
             "tex" | "tld4" | "txq" | "suq" | "suld" | "sust" => self.image(instruction),
+            "griddepcontrol" => self.dependent_launch(instruction),
             // Hints about time, caches and registers, none of which the emulator has.
-            "nanosleep" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "griddepcontrol" | "pmevent"
-            | "setmaxnreg" => Ok(()),
+            "nanosleep" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent" | "setmaxnreg" => Ok(()),
             "createpolicy" => {
                 let zero = self.constant(0, Class::Wide);
                 self.assign(instruction.operands.first(), zero, false)
@@ -219,6 +222,7 @@ impl<'a, 'b> Builder<'a, 'b> {
             if variable.space == Space::Local || taken.contains(&declaration) {
                 let offset = self.draft.frame_bytes.next_multiple_of(variable.alignment());
                 self.draft.frame_bytes = offset.saturating_add(variable.bytes());
+                self.draft.declared_bytes = self.draft.frame_bytes.min(u32::MAX.into());
                 if self.draft.frame_bytes > MAX_FRAME_BYTES {
                     self.draft.frame_bytes = 0;
                     return Err(Refusal(format!("a stack frame of over {MAX_FRAME_BYTES} bytes")));

@@ -27,7 +27,8 @@ fn intrinsic(name: &str) -> Option<Intrinsic> {
         }
         (_, Some("GetLastError")) => Intrinsic::LastError { clears: true },
         (_, Some("PeekAtLastError")) => Intrinsic::LastError { clears: false },
-        (_, Some("GetErrorString" | "GetErrorName")) => Intrinsic::ErrorText,
+        (_, Some("GetErrorName")) => Intrinsic::ErrorText(0),
+        (_, Some("GetErrorString")) => Intrinsic::ErrorText(1),
         (_, Some("MemcpyAsync")) => Intrinsic::Memcpy,
         (_, Some("MemsetAsync")) => Intrinsic::Memset,
         (_, Some("GraphSetConditional")) => Intrinsic::SetConditional,

@@ -100,6 +100,15 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
+    pub fn dependent_launch(&mut self, instruction: &Instruction) -> Lowered {
+        if instruction.has("wait") {
+            self.emit(Code::AwaitPrimary, &[], &[]);
+        } else {
+            self.linker.program.triggers_early = true;
+        }
+        Ok(())
+    }
+
     pub fn fence(&mut self, instruction: &Instruction) -> Lowered {
         // A proxy fence orders one thread's own accesses, which the emulator never reorders.
         if !instruction.has("proxy") {

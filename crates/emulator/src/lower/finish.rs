@@ -75,7 +75,7 @@ pub(super) fn finish(mut draft: Draft, program: &mut Program) -> Function {
         steering: steers,
         loops: Vec::new(),
         params,
-        declared_bytes: draft.frame_bytes,
+        declared_bytes: draft.declared_bytes,
         frame_bytes: draft.frame_bytes.next_multiple_of(16),
     };
     function.loops = arranged.regions.iter().map(|region| Candidate::of(&function, region)).collect();

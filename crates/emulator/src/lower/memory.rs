@@ -55,6 +55,7 @@ pub(super) fn order_of(instruction: &Instruction) -> Order {
         acquires: any(&["acquire", "acq_rel"]),
         releases: any(&["release", "acq_rel"]),
         uncached: strength != Strength::Plain || any(&["cg", "cv"]),
+        read_only: any(&["nc"]) || instruction.opcode() == "ldu",
         ..Order::default()
     }
 }
@@ -152,6 +153,8 @@ impl Builder<'_, '_> {
         let operands = instruction.operands.get(usize::from(returns)..).unwrap_or_default();
         let kind = match ty {
             _ if instruction.has("cas") => AtomicKind::CompareAndSwap,
+            _ if instruction.has("exch") => AtomicKind::Exchange,
+            _ if ["and", "or", "xor"].iter().any(|word| instruction.has(word)) => AtomicKind::Bitwise,
             "u32" | "s32" | "u64" | "s64" if instruction.has("add") => AtomicKind::IntegerAdd,
             "f32" if instruction.has("add") => AtomicKind::SingleAdd,
             _ => AtomicKind::Other,

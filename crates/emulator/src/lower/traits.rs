@@ -34,6 +34,15 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
     let mut accesses: FxHashSet<_> = program.accesses.drain(..).collect();
     for (op, conditional) in arranged.ops.iter_mut().zip(conditional) {
         let (used, site) = (use_of(op), &program.sites[op.site.0 as usize]);
+        let by_data = |reg: &u32| origins[*reg as usize] & LOADED != 0;
+        program.steered_by_data |= match op.code {
+            Code::Load(_) | Code::Store(_) | Code::Atomic(..) => by_data(&op.inputs[0]),
+            Code::Branch { .. } | Code::Switch(_) | Code::Texture(_) | Code::Surface(_) | Code::Call(None) => {
+                op.inputs.iter().any(by_data)
+            }
+            _ => false,
+        };
+        let swaps = matches!(op.code, Code::Atomic(_, atomic) if matches!(atomic.kind, AtomicKind::CompareAndSwap | AtomicKind::Exchange));
         let kind = match op.code {
             Code::Load(_) => AccessKind::Read,
             Code::Store(_) => AccessKind::Write,
@@ -60,6 +69,8 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
         (order.observed, order.steers, order.library) = (used & READ != 0, used & BRANCH != 0, site.library);
         order.only_steers = order.steers && used & KEPT == 0;
         order.polls = order.steers && polling.contains(&site.line);
+        order.locks = swaps && order.polls;
+        program.polls |= order.polls && order.strength != Strength::Plain;
         program.communicates |= !memory.shared && order.observed && order.strength != Strength::Plain;
         if kind == AccessKind::Read && used & SWAP_EXPECTS != 0 {
             // The first guess of a compare-and-swap loop may be stale, and is checked.

@@ -93,7 +93,8 @@ impl Journal {
             |index: usize| storage.bitmap().get(chunk as usize * WORDS + index).map_or(0, |word| word.load(Relaxed));
         let written: Option<Box<[u64; WORDS]>> =
             (storage.written_prefix() < start + len).then(|| Box::new(std::array::from_fn(word)));
-        let blank = written.as_ref().is_some_and(|words| words.iter().all(|&word| word == 0));
+        let blank =
+            !storage.is_open_to_host() && written.as_ref().is_some_and(|words| words.iter().all(|&word| word == 0));
         if !blank && self.copies == self.slabs.len() as u64 * SLAB_CHUNKS {
             self.slabs.extend(Storage::new(SLAB_CHUNKS * CHUNK));
         }

@@ -40,6 +40,7 @@ pub struct Object {
     /// For each chunk, the last journal that saved it.
     pub(super) saved_in: OnceLock<Box<[AtomicU32]>>,
     pub(crate) sparse: AtomicBool,
+    pub(crate) garbage: AtomicBool,
     /// Held through an atomic instruction, when several cores run the launch.
     pub(crate) atomics: Mutex<()>,
 }
@@ -58,6 +59,7 @@ impl Object {
             release: OnceLock::new(),
             saved_in: OnceLock::new(),
             sparse: false.into(),
+            garbage: false.into(),
             atomics: Mutex::new(()),
         }
     }
@@ -105,6 +107,16 @@ impl Object {
         self.release.get().map(|release| &**release)
     }
 
+    /// Whether it is known which of its bytes have been written.
+    pub fn tracks_writes(&self) -> bool {
+        !self.storage.bitmap().is_empty()
+    }
+
+    /// Whether a library's kernel has stored values in it that it computed from unwritten ones.
+    pub fn holds_garbage(&self) -> bool {
+        self.garbage.load(Relaxed)
+    }
+
     /// Whether a kernel has written it at places that depend on data, so that gaps may be intended.
     pub fn written_sparsely(&self) -> bool {
         self.sparse.load(Relaxed)
@@ -132,8 +144,9 @@ impl Object {
         for gap in &gaps {
             self.storage.mark_unwritten(gap.start - source_offset + offset..gap.end - source_offset + offset);
         }
-        if !gaps.is_empty() && source.written_sparsely() {
-            self.sparse.store(true, Relaxed);
+        if !gaps.is_empty() {
+            self.sparse.fetch_or(source.written_sparsely(), Relaxed);
+            self.garbage.fetch_or(source.holds_garbage(), Relaxed);
         }
     }
 

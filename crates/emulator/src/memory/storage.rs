@@ -4,9 +4,11 @@
 #![allow(unsafe_code)]
 
 use crate::lanes::{Pattern, words_of};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// From this size memory is mapped, and so costs nothing until it is touched.
 const MAPPED_FROM: usize = 256 << 10;
@@ -60,8 +62,12 @@ pub(crate) struct Storage {
     data: *mut u8,
     /// 0 once released.
     len: AtomicU64,
-    /// Null where the host can write unseen, so that all counts as written.
+    /// Null where all counts as written.
     written: *const AtomicU64,
+    /// The host can write without a word to the bitmap, which `learn` makes up for.
+    open_to_host: bool,
+    /// The unwritten bits of those unwritten bytes that have some written ones, as bit fields do.
+    part_written: OnceLock<Box<Mutex<BTreeMap<u64, u8>>>>,
     /// All bytes below this are written, which spares most accesses a look at the bitmap.
     prefix: AtomicU64,
     /// Some byte has gone back to unwritten, so `prefix` stays at zero.
@@ -82,13 +88,32 @@ impl Storage {
         Some(Self::with(data, len, data.wrapping_add(data_bytes).cast(), 0, Box::into_raw(owned)))
     }
 
-    /// `data` must stay valid for `len` bytes until the storage is released.
-    pub unsafe fn lent(data: *mut u8, len: u64) -> Self {
-        Self::with(data, len, std::ptr::null(), len, std::ptr::null_mut())
+    /// `data` must stay valid for `len` bytes until the storage is released. Unless it is `fresh`, all counts as written.
+    pub unsafe fn lent(data: *mut u8, len: u64, fresh: bool) -> Self {
+        let Some(bitmap) = fresh.then(|| Zeroed::new(len.div_ceil(64) as usize * 8)).flatten() else {
+            return Self::with(data, len, std::ptr::null(), len, std::ptr::null_mut());
+        };
+        let mut storage = Self::with(data, len, bitmap.aligned().cast(), 0, Box::into_raw(Box::new(bitmap)));
+        storage.open_to_host = true;
+        storage.write_marks(0..len);
+        storage
     }
 
     fn with(data: *mut u8, len: u64, written: *const AtomicU64, prefix: u64, owned: *mut Zeroed) -> Self {
-        Self { data, len: len.into(), written, prefix: prefix.into(), regressed: false.into(), owned: owned.into() }
+        Self {
+            data,
+            len: len.into(),
+            written,
+            open_to_host: false,
+            part_written: OnceLock::new(),
+            prefix: prefix.into(),
+            regressed: false.into(),
+            owned: owned.into(),
+        }
+    }
+
+    pub(super) fn is_open_to_host(&self) -> bool {
+        self.open_to_host
     }
 
     /// Gives the memory back. No other thread may be accessing it: `DeviceMemory` calls this between launches, or
@@ -205,7 +230,7 @@ impl Storage {
         }
     }
 
-    /// Empty for lent storage.
+    /// Empty where all counts as written.
     #[inline]
     pub fn bitmap(&self) -> &[AtomicU64] {
         if self.written.is_null() {
@@ -215,6 +240,13 @@ impl Storage {
         unsafe { std::slice::from_raw_parts(self.written, self.len().div_ceil(64) as usize) }
     }
 
+    /// Which of the `wanted` bytes of a word of the bitmap are unwritten.
+    #[inline]
+    fn missing(&self, word: usize, wanted: u64) -> u64 {
+        let missing = wanted & !self.bitmap()[word].load(Relaxed);
+        if missing != 0 && self.open_to_host { wanted & !self.learn(word) } else { missing }
+    }
+
     /// The length of the written start.
     #[inline]
     pub fn written_prefix(&self) -> u64 {
@@ -222,13 +254,9 @@ impl Storage {
         if known >= self.len() || self.regressed.load(Relaxed) {
             return known;
         }
-        let first = known as usize / 64;
-        let hole = self.bitmap()[first..]
-            .iter()
-            .map(|word| word.load(Relaxed))
-            .zip(first..)
-            .find(|(word, _)| *word != u64::MAX);
-        let prefix = hole.map_or(self.len(), |(word, index)| index as u64 * 64 + u64::from(word.trailing_ones()));
+        let mut words = (known as usize / 64..self.bitmap().len()).map(|word| (word, self.missing(word, u64::MAX)));
+        let hole = words.find(|(_, missing)| *missing != 0);
+        let prefix = hole.map_or(self.len(), |(word, missing)| word as u64 * 64 + u64::from(missing.trailing_zeros()));
         if prefix != known {
             self.prefix.store(prefix, Relaxed);
         }
@@ -242,23 +270,37 @@ impl Storage {
     }
 
     fn bitmap_covers(&self, pattern: &Pattern) -> bool {
-        let (bitmap, mut missing) = (self.bitmap(), 0);
-        pattern.for_each_word(0, |word, bits| missing |= bits & !bitmap[word as usize].load(Relaxed));
+        let mut missing = 0;
+        pattern.for_each_word(0, |word, bits| missing |= self.missing(word as usize, bits));
         missing == 0
     }
 
     /// A bit for each of up to 64 bytes that has not been written.
     pub fn unwritten_bits(&self, offset: u64, len: u32) -> u64 {
         let is_unwritten = |byte: u64| {
-            self.bitmap().get(byte as usize / 64).is_some_and(|word| word.load(Relaxed) >> (byte % 64) & 1 == 0)
+            byte / 64 < self.bitmap().len() as u64 && self.missing(byte as usize / 64, 1 << (byte % 64)) != 0
         };
         (0..u64::from(len)).fold(0, |bits, index| bits | u64::from(is_unwritten(offset + index)) << index)
     }
 
+    fn part_written(&self) -> Option<MutexGuard<'_, BTreeMap<u64, u8>>> {
+        self.part_written.get().map(|bytes| bytes.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The bits that have been written in those of up to eight bytes that count as unwritten.
+    pub fn written_bits_among_unwritten(&self, offset: u64, len: u32) -> u64 {
+        let Some(bytes) = self.part_written() else { return 0 };
+        let within = bytes.range(offset..offset + u64::from(len));
+        within.fold(0, |bits, (at, unwritten)| bits | u64::from(!unwritten) << ((at - offset) * 8))
+    }
+
+    /// The bytes of which no bit has been written.
     pub fn unwritten(&self, range: Range<u64>) -> Vec<Range<u64>> {
-        let mut gaps = Vec::new();
+        let (mut gaps, part_written) = (Vec::new(), self.part_written());
         words_of(range.start.max(self.written_prefix())..range.end, &mut |word, bits| {
-            push_runs(&mut gaps, word * 64, bits & !self.bitmap()[word as usize].load(Relaxed));
+            let excepted = part_written.iter().flat_map(|bytes| bytes.range(word * 64..word * 64 + 64));
+            let bits = excepted.fold(bits, |bits, (at, _)| bits & !(1 << (at % 64)));
+            push_runs(&mut gaps, word * 64, self.missing(word as usize, bits));
         });
         gaps
     }
@@ -288,16 +330,40 @@ impl Storage {
     }
 
     pub fn mark_unwritten(&self, range: Range<u64>) {
-        if !self.written.is_null() {
-            self.regressed.store(true, SeqCst);
-            self.prefix.store(0, SeqCst);
-            words_of(range, &mut |word, bits| _ = self.bitmap()[word as usize].fetch_and(!bits, Relaxed));
+        if self.written.is_null() {
+            return;
+        }
+        self.regressed.store(true, SeqCst);
+        self.prefix.store(0, SeqCst);
+        if self.open_to_host {
+            self.write_marks(range.clone());
+        }
+        self.forget_parts(range.clone());
+        words_of(range, &mut |word, bits| _ = self.bitmap()[word as usize].fetch_and(!bits, Relaxed));
+    }
+
+    /// Marks these bits of a byte as unwritten. The mark has no room for that, so the host's memory stays written.
+    pub fn mark_bits_unwritten(&self, offset: u64, bits: u8) {
+        if bits == u8::MAX {
+            self.mark_unwritten(offset..offset + 1);
+        } else if bits != 0 && !self.open_to_host {
+            self.mark_unwritten(offset..offset + 1);
+            self.part_written.get_or_init(Box::default);
+            self.part_written().map(|mut bytes| bytes.insert(offset, bits));
+        }
+    }
+
+    fn forget_parts(&self, range: Range<u64>) {
+        if let Some(mut bytes) = self.part_written() {
+            let within: Vec<u64> = bytes.range(range).map(|(at, _)| *at).collect();
+            within.iter().for_each(|at| _ = bytes.remove(at));
         }
     }
 
     /// Marks everything from `offset`, a multiple of 64, as unwritten. Only while no other core uses the storage.
     pub fn forget_from(&self, offset: u64) {
         self.bitmap().iter().skip(offset as usize / 64).for_each(|word| word.store(0, Relaxed));
+        self.forget_parts(offset..u64::MAX);
         self.rescan_from(offset);
     }
 

@@ -5,6 +5,7 @@ use crate::address::{self, MAX_OBJECT_BYTES, MAX_OBJECTS, Window};
 use isa::image::Descriptor;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -24,6 +25,14 @@ struct Heap {
     changed: BTreeSet<u64>,
 }
 
+/// The memory that a rehearsal starts from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// As it is now, too, if that launch kept no journal.
+    BeforeLastLaunch,
+    Now,
+}
+
 pub struct DeviceMemory {
     /// By id. Freed objects stay, without their bytes, so that stale pointers are known for what they are.
     objects: boxcar::Vec<Arc<Object>>,
@@ -36,6 +45,8 @@ pub struct DeviceMemory {
     journals: Vec<Journal>,
     journal_stamp: u32,
     grid_workspace: Option<Arc<Object>>,
+    /// The name and the text of an error, for device code that asks.
+    pub error_wording: fn(u32) -> [&'static CStr; 2],
 }
 
 impl Default for DeviceMemory {
@@ -56,6 +67,7 @@ impl DeviceMemory {
             journals: Vec::new(),
             journal_stamp: 0,
             grid_workspace: None,
+            error_wording: |_| [c"unrecognized error code"; 2],
         }
     }
 
@@ -85,6 +97,7 @@ impl DeviceMemory {
     }
 
     /// Adds memory that the program sees at `address`. A pointer up to `margin` bytes outside is blamed on it.
+    /// Memory that is `fresh` counts as unwritten, and is filled with a mark.
     ///
     /// # Safety
     /// `backing` must be valid for `size` bytes, and aligned as `address` is, until the object is freed or forgotten.
@@ -96,9 +109,10 @@ impl DeviceMemory {
         size: u64,
         margin: u64,
         kind: ObjectKind,
+        fresh: bool,
     ) -> Arc<Object> {
         // SAFETY: the caller's promise.
-        let storage = unsafe { Storage::lent(backing, size) };
+        let storage = unsafe { Storage::lent(backing, size, fresh) };
         let id = self.objects.push_with(|id| Arc::new(Object::new(id, address, storage, kind)));
         let replaced: Vec<u64> = self.host.range(address..address + size).map(|(&start, _)| start).collect();
         replaced.iter().for_each(|start| _ = self.host.remove(start));
@@ -132,6 +146,16 @@ impl DeviceMemory {
             Window::Other => self.lookup_host(address),
             _ => None,
         }
+    }
+
+    /// Whether the address is one within a live object, less its top 16 bits. A GPU's addresses do not use those, so
+    /// programs keep tags there.
+    pub fn is_truncated(&self, address: u64) -> bool {
+        let known = address::before_truncation(address).map_while(|(id, offset)| Some((self.objects.get(id)?, offset)));
+        known
+            .into_iter()
+            .any(|(object, offset)| !object.is_freed() && !object.is_host_visible() && offset < object.size)
+            && !super::host_has_mapped(address)
     }
 
     fn lookup_host(&self, address: u64) -> Option<&Arc<Object>> {
@@ -243,16 +267,20 @@ impl DeviceMemory {
         changed.iter().map(|&id| self.object(id)).for_each(|block| self.set_heap_block(block, block.is_freed()));
     }
 
-    /// Runs a journalled launch from where the last one began, and then leaves everything as it was.
-    pub(crate) fn rehearse<T>(&mut self, launch: impl FnOnce(&mut Self) -> T) -> T {
-        self.undo_launch();
+    /// Runs a journalled launch, and then leaves everything as it was.
+    pub fn rehearse<T>(&mut self, start: Start, launch: impl FnOnce(&mut Self) -> T) -> T {
+        if start == Start::BeforeLastLaunch {
+            self.undo_launch();
+        }
         let (journals, changed) = (std::mem::take(&mut self.journals), std::mem::take(&mut self.heap().changed));
         let result = launch(self);
         self.undo_launch();
         drop(self.begin_launch(0));
         self.journals = journals;
         self.heap().changed = changed;
-        self.undo_launch();
+        if start == Start::BeforeLastLaunch {
+            self.undo_launch();
+        }
         result
     }
 }

@@ -1,14 +1,14 @@
 //! Copies and memsets that leave their memory or name the wrong one, and host code that does without a copy.
 
 use super::{Call, blame_free, blame_null};
-use crate::draft::{Desk, Draft};
+use crate::draft::Draft;
 use crate::host::{Frames, size_argument, value_origin};
 use crate::sizing::Shortfall;
 use crate::source::{Expr, Node, Span};
-use crate::subject::{Storage, Subject, size_inputs};
+use crate::subject::{Storage, Subject};
 use crate::words::{self, bytes, number};
-use crate::{Allocation, CopyProblem, HostBlock, HostCall, MemoryKind, Pointer, Side, Writer};
-use report::{Location, Role, Space};
+use crate::{Allocation, CopyProblem, HostBlock, HostCall, MemoryKind, Pointer, Side};
+use report::{Location, Space};
 use std::ops::Range;
 
 impl Side {
@@ -258,78 +258,31 @@ pub fn touched_by_host(call: &Call, allocation: &Allocation, offset: i64, write:
     draft.help(format!("{direction} with `cudaMemcpy`, or allocate {} with `cudaMallocManaged`", subject.title()));
 }
 
-pub fn unwritten(call: &Call, allocation: &Allocation, copied: &Range<u64>, gaps: &[Range<u64>], draft: &mut Draft) {
+/// Host code left pinned or managed memory. With a named call, that is the allocation, and the store was not seen.
+pub fn overrun_by_host(
+    call: &Call,
+    allocation: &Allocation,
+    reach: &Range<i64>,
+    write: Option<bool>,
+    draft: &mut Draft,
+) {
     let subject = Subject::of_allocation(call.desk, allocation, None);
-    let missing: u64 = gaps.iter().map(|gap| gap.end - gap.start).sum();
-    let Some(first) = gaps.first() else { return };
-    let portion = if missing == copied.end - copied.start {
-        "none of which".into()
+    let verb = write.map_or("touches", |write| if write { "writes" } else { "reads" });
+    let is_seen = call.api.is_empty();
+    let farthest = if reach.start < 0 { reach.start } else { reach.end - 1 };
+    draft.headline(format!("host code {verb} {}", subject.position(farthest.into())));
+    if is_seen {
+        draft.primary(&host_access(&call.frames, subject.name.as_deref()), "");
     } else {
-        format!("of which {}", subject.elements(subject.index(missing).max(1)))
-    };
-    let never = if portion.starts_with("none") { "was ever written" } else { "never got a value" };
-    draft.headline(format!("`{}` copies {} to the host, {portion} {never}", call.api, subject.title()));
-    let (low, high) = (number(subject.index(first.start)), number(subject.index(first.end - 1)));
-    let stretch = if low == high { format!("element {low} is") } else { format!("elements {low} to {high} are") };
-    let more = if gaps.len() > 1 {
-        format!(", and {} after that", words::count(gaps.len() as u64 - 1, "more stretch").replace("chs", "ches"))
-    } else {
-        String::new()
-    };
-    draft.primary(&call.frames, format!("{stretch} unwritten{more}"));
+        draft.finding.call = None;
+        draft.primary(&call.frames, format!("room for {}", subject.amount(subject.bytes)));
+    }
     subject.describe(draft);
-    subject.mark(first.start as i64..first.end as i64, draft);
-    blame_unwritten(call.desk, &subject, first.start, draft);
-}
-
-/// Finds why the byte at `offset` of an allocation was never written.
-pub fn blame_unwritten(desk: Desk, subject: &Subject, offset: u64, draft: &mut Draft) {
-    let writes = subject.allocation.as_ref().map(|allocation| &allocation.writes[..]).unwrap_or_default();
-    let short = writes.iter().rev().find(|write| !matches!(write.by, Writer::Kernel(_)) && write.range.end <= offset);
-    if let Some(write) = short {
-        let frames = desk.frames(&write.call);
-        let size = frames.call().and_then(size_argument).map(|size| size_inputs(size, &frames)).unwrap_or_default();
-        let given = write.range.end - write.range.start;
-        draft.relate(Role::Written, &frames, "");
-        let shortfall = Shortfall {
-            subject,
-            size: &size,
-            given: given.into(),
-            needed: (subject.bytes - write.range.start).into(),
-            is_total: true,
-        };
-        if shortfall.explain(draft).is_none() {
-            draft.cause(&frames, format!("this sets only {}", subject.amount(given)));
-            draft.cause(&size.first().filter(|size| size.name().is_some()).map(value_origin), bytes(given));
-            draft.help(format!("set all that is read later; {} has {}", subject.title(), bytes(subject.bytes)));
-        }
-    } else if let Some((write, code)) = writes
-        .iter()
-        .rev()
-        .find_map(|write| if let Writer::Kernel(code) = &write.by { Some((write, code)) } else { None })
-    {
-        let (frames, store) = (desk.frames(&write.call), desk.place(&code.kernel, &[code.site]));
-        let kernel = words::kernel_name(code.kernel.name());
-        let grid = frames.launch(code.kernel.name()).and_then(|text| text.configuration.into_iter().next());
-        let guard = store.as_ref().and_then(|store| store.statement.as_ref()?.conditions().into_iter().next());
-        match grid.as_ref().and_then(super::launches::rounded_up) {
-            Some(mended) => {
-                draft.cause(
-                    &grid.as_ref().map(value_origin),
-                    "this division rounds down, which can leave the last elements without threads",
-                );
-                draft.help(format!("round up, with `{mended}`, and let the kernel skip the surplus threads"));
-            }
-            None => draft.help(format!(
-                "make `{kernel}` write every element that is used, or clear {} first with `cudaMemset`",
-                subject.title()
-            )),
-        }
-        draft.relate(Role::Written, &store, format!("`{kernel}` writes only a part of it"));
-        draft.cause(&guard.map(|guard| guard.span.location()).or(store.map(|store| store.location)), "");
-        draft.cause(&grid.as_ref().map(|grid| value_origin(grid).location()).or_else(|| frames.location()), "");
-    } else {
-        draft.cause(&subject.origin, "allocating does not clear memory, and nothing fills it afterwards");
-        draft.help(format!("fill {} first, with `cudaMemcpy`, `cudaMemset` or a kernel", subject.title()));
+    subject.mark(reach.clone(), draft);
+    let (given, needed) = (subject.bytes.into(), reach.end.into());
+    let shortfall = Shortfall { subject: &subject, size: &subject.size, given, needed, is_total: !is_seen };
+    if reach.start < 0 || shortfall.explain(draft).is_none() {
+        draft.cause(&subject.size_location(), format!("room for {}", subject.elements(subject.length())));
+        draft.help(format!("keep the host's indexes into {} below {}", subject.title(), number(subject.length())));
     }
 }

@@ -78,6 +78,22 @@ pub fn refused(call: &Call, launch: &RefusedLaunch, draft: &mut Draft) {
             draft.help("size the grid with `cudaOccupancyMaxActiveBlocksPerMultiprocessor` times the number of multiprocessors, and loop over the data");
             format!("a cooperative launch can have only the {} blocks that run at once", number(*most))
         }
+        Limit::Registers { registers, most } => {
+            draft.cause(&origin(1), product);
+            draft.note("the threads of a block share 65,536 registers, and ptxas decides how many each one takes");
+            draft.help(format!("launch at most {most} threads per block, or declare the kernel with `__launch_bounds__({threads})` so that it takes fewer registers"));
+            format!(
+                "with {registers} registers each, a block can have {} threads, not {}",
+                number(*most),
+                number(threads)
+            )
+        }
+        Limit::LocalMemory { bytes: needed, most } => {
+            let kernel = text.as_ref().and_then(|text| only(text.span.functions_named(&text.kernel)));
+            draft.cause(&kernel.map(|kernel| kernel.name()), format!("its local variables take {}", bytes(*needed)));
+            draft.help("keep large arrays in memory from `cudaMalloc`, with a part for each thread");
+            format!("each thread needs {} of local memory, over the limit of {}", bytes(*needed), number(*most))
+        }
         Limit::Other(reason) => reason.clone(),
     };
     draft.headline(format!("`{name}` never runs: {reason}"));

@@ -5,10 +5,12 @@ mod launches;
 mod lifetimes;
 mod streams;
 mod symbols;
+mod unwritten;
+mod waits;
 
-pub use copies::blame_unwritten;
 pub use lifetimes::{blame_free, blame_null};
 pub use symbols::shadowed_symbols;
+pub use unwritten::blame_unwritten;
 
 use crate::draft::{Desk, Draft, Library};
 use crate::host::Frames;
@@ -45,7 +47,11 @@ pub fn kind(fault: &HostFault) -> Kind {
         HostFaultKind::RefusedLaunch(_) => Kind::InvalidLaunch,
         HostFaultKind::BadCopy { .. } => Kind::InvalidCopy,
         HostFaultKind::InvalidFree { .. } => Kind::InvalidFree,
-        HostFaultKind::FailedCall { .. } => Kind::ApiError,
+        HostFaultKind::FailedCall { .. } | HostFaultKind::EarlyTiming { .. } | HostFaultKind::LateCall { .. } => {
+            Kind::ApiError
+        }
+        HostFaultKind::LostOutput { .. } => Kind::LostOutput,
+        HostFaultKind::HostOverrun { .. } => Kind::OutOfBounds,
         HostFaultKind::Leak { .. } => Kind::Leak,
         HostFaultKind::DevicePointerOnHost { allocation, .. } if copies::is_stale_host_memory(allocation) => {
             Kind::UseAfterFree
@@ -54,6 +60,12 @@ pub fn kind(fault: &HostFault) -> Kind {
         HostFaultKind::StreamRace { .. } => Kind::StreamRace,
         HostFaultKind::UnwrittenCopy { .. } => Kind::Uninitialized,
     }
+}
+
+/// Whether what the source says of the memory makes the facts harmless.
+pub fn is_harmless(desk: Desk, fault: &HostFault) -> bool {
+    matches!(&fault.kind, HostFaultKind::UnwrittenCopy { allocation, unwritten, verdict, .. }
+        if unwritten::is_within_elements(desk, allocation, unwritten, *verdict))
 }
 
 pub(crate) fn key(desk: Desk, fault: &HostFault) -> Key {
@@ -113,9 +125,15 @@ pub fn explain(desk: Desk, fault: &HostFault) -> Draft {
         HostFaultKind::StreamRace { allocation, range, earlier, later } => {
             streams::race(desk, allocation, range, [earlier, later], &mut draft)
         }
-        HostFaultKind::UnwrittenCopy { allocation, copied, unwritten } => {
-            copies::unwritten(&call, allocation, copied, unwritten, &mut draft)
+        HostFaultKind::UnwrittenCopy { allocation, copied, unwritten, verdict } => {
+            unwritten::copied_to_host(&call, allocation, copied, unwritten, *verdict, &mut draft)
         }
+        HostFaultKind::HostOverrun { allocation, reach, write } => {
+            copies::overrun_by_host(&call, allocation, reach, *write, &mut draft)
+        }
+        HostFaultKind::EarlyTiming { error } => waits::early_timing(&call, error, &mut draft),
+        HostFaultKind::LostOutput { kernel, text } => waits::lost_output(&call, kernel, text, &mut draft),
+        HostFaultKind::LateCall { error, only_tidies } => waits::late_call(&call, error, *only_tidies, &mut draft),
     }
     for caller in call.frames.0.iter().skip(1).take(MOST_CALLERS) {
         draft.relate(Role::Called, &caller.location, "called from here");

@@ -24,7 +24,7 @@ impl<'a> Side<'a> {
         let frames = desk.frames(&operation.call);
         let (actor, location, written) = match &operation.what {
             OperationKind::HostCode => ("host code".into(), host_access(&frames, subject.name.as_deref()), None),
-            OperationKind::Kernel(code) => {
+            OperationKind::Kernel(code) | OperationKind::EarlyKernel(code) => {
                 let stream =
                     frames.launch(code.kernel.name()).and_then(|text| Some(text.configuration.get(3)?.span.text()));
                 (format!("`{}`", words::kernel_name(code.kernel.name())), frames.location(), stream)
@@ -52,7 +52,7 @@ impl<'a> Side<'a> {
 
     fn verb(&self) -> &'static str {
         match self.operation.what {
-            OperationKind::Free => "free",
+            OperationKind::Free | OperationKind::FreeAtOnce => "free",
             OperationKind::Allocate => "allocate",
             _ if self.operation.writes => "write",
             _ => "read",
@@ -62,6 +62,7 @@ impl<'a> Side<'a> {
     fn label(&self) -> String {
         let on = match (&self.operation.stream, &self.stream) {
             _ if self.is_host() => " on the host".into(),
+            _ if matches!(self.operation.what, OperationKind::FreeAtOnce) => " at once".into(),
             (Stream::Legacy, _) => " on the default stream".into(),
             (_, Some(name)) => format!(" on stream `{name}`"),
             (_, None) => String::new(),
@@ -87,7 +88,7 @@ pub fn race(desk: Desk, allocation: &Allocation, range: &Range<u64>, operations:
     draft.primary(&later.location, later.label());
     draft.relate(Role::OtherAccess, &earlier.location, earlier.label());
     for side in [&earlier, &later] {
-        if let OperationKind::Kernel(code) = &side.operation.what {
+        if let OperationKind::Kernel(code) | OperationKind::EarlyKernel(code) = &side.operation.what {
             let place = desk.place(&code.kernel, &[code.site]).map(|place| place.location);
             draft.note(format!("{} {}s it{}", side.actor, side.verb(), desk.at(place.as_ref())));
             draft.relate(Role::OtherAccess, &place, "");
@@ -104,21 +105,51 @@ pub fn race(desk: Desk, allocation: &Allocation, range: &Range<u64>, operations:
     }
     subject.describe(draft);
     subject.mark(range.start as i64..range.end as i64, draft);
+    remedy(desk, &subject, &earlier, &later, draft);
+}
+
+fn remedy(desk: Desk, subject: &Subject, earlier: &Side, later: &Side, draft: &mut Draft) {
     let (first, second) = (earlier.stream.as_deref().unwrap_or("first"), later.stream.as_deref().unwrap_or("second"));
-    if later.is_host() {
-        draft.cause(&earlier.location, "this returns at once, and nothing waits for it");
-        draft.cause(&later.location, "");
-        let wait = if matches!(earlier.operation.stream, Stream::Legacy) {
-            "cudaDeviceSynchronize()".into()
-        } else {
-            format!("cudaStreamSynchronize({first})")
-        };
-        return draft.help(format!("call `{wait}` before the host touches {}", subject.title()));
+    let wait = match earlier.operation.stream {
+        Stream::Legacy => "cudaDeviceSynchronize()".into(),
+        _ => format!("cudaStreamSynchronize({first})"),
+    };
+    match &later.operation.what {
+        OperationKind::HostCode => {
+            draft.cause(&earlier.location, "this returns at once, and nothing waits for it");
+            draft.cause(&later.location, "");
+            return draft.help(format!("call `{wait}` before the host touches {}", subject.title()));
+        }
+        OperationKind::FreeAtOnce => {
+            draft.cause(&later.location, "for memory from a pool, this waits for nothing");
+            return draft.help(format!(
+                "free it with `cudaFreeAsync({}, {first})`, or call `{wait}` first",
+                subject.variable()
+            ));
+        }
+        OperationKind::EarlyKernel(code) => {
+            draft.cause(
+                &desk.place(&code.kernel, &[code.site]),
+                "no `cudaGridDependencySynchronize()` comes before this",
+            );
+            draft.cause(&later.location, "programmatic stream serialization lets this start early");
+            return draft.help(format!(
+                "call `cudaGridDependencySynchronize()` in {} before it uses {}",
+                later.actor,
+                subject.title()
+            ));
+        }
+        _ => {}
+    }
+    if matches!(earlier.operation.what, OperationKind::Copy | OperationKind::Memset)
+        && !earlier.operation.call.api.contains("Async")
+    {
+        draft.note(format!("{} may return before the device's side of it is done", earlier.actor));
     }
     draft.cause(&later.location, "nothing makes this wait for the other stream");
     draft.cause(&earlier.location, "");
     let is_non_blocking = |side: &Side| matches!(side.operation.stream, Stream::Created { non_blocking: true, .. });
-    if [[&earlier, &later], [&later, &earlier]]
+    if [[earlier, later], [later, earlier]]
         .iter()
         .any(|[one, other]| is_non_blocking(one) && matches!(other.operation.stream, Stream::Legacy))
     {

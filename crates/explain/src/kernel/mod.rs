@@ -20,7 +20,7 @@ use crate::chain::Replay;
 use crate::draft::{Desk, Draft};
 use crate::{Key, LaunchContext};
 use emulator::{Fault, FaultKind, Kernel, Launch, Problem, Target};
-use report::Kind;
+use report::{Finding, Kind};
 use scene::Scene;
 use std::mem::discriminant;
 
@@ -80,6 +80,16 @@ pub(crate) fn key(desk: Desk, kernel: &Kernel, fault: &Fault) -> Key {
         lines.sort();
     }
     Key::Lines(kind(fault), lines)
+}
+
+/// What is known of a fault before any work is spent on it.
+pub fn bare_facts(desk: Desk, fault: &Fault, launch: &Launch) -> Finding {
+    let (kind, name) = (kind(fault), crate::kernel_name(launch.kernel.name()));
+    let mut finding = Finding::new(kind, format!("`{name}` has a fault of this kind"));
+    finding.location = desk.place(&launch.kernel, &fault.stack).map(|place| place.location);
+    finding.kernel = Some(name);
+    finding.notes.push("the process ended before cuwhy could explain it".into());
+    finding
 }
 
 pub fn explain(desk: Desk, fault: &Fault, context: &mut LaunchContext) -> Draft {

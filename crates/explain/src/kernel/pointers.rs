@@ -336,7 +336,11 @@ impl Pointer<'_> {
     }
 
     fn out_of_scope(&self, subject: &Subject, draft: &mut Draft) {
-        let Some(Target::Local { function, .. }) = &self.memory.target else { return };
+        let Some(Target::Local { function, .. }) = &self.memory.target else {
+            draft.headline(format!("{} in the shared memory of another block, which may have ended", self.deed()));
+            draft.cause(&self.scene.location_of(self.access.as_ref()), "");
+            return draft.help("call `cluster.sync()` after the last such access, so that no block ends before it");
+        };
         let owner = words::identifier(function);
         draft.headline(format!(
             "{}, which is in {} of `{owner}`, after `{owner}` has returned",

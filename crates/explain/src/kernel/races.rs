@@ -55,6 +55,7 @@ pub fn explain(scene: &Scene, race: &Race, draft: &mut Draft) {
             scene.name,
             verb(later.kind)
         ),
+        Missing::Coherence => format!("`{}` reads {element} through the read-only cache after writing it", scene.name),
         _ => clash,
     });
     let (this, that) = (scene.thread(scene.fault.thread), scene.thread(race.other_thread));
@@ -114,6 +115,10 @@ fn remedy(scene: &Scene, race: &Race, [earlier, later]: [&Side; 2], subject: &Su
         Missing::Scope => {
             draft.cause(&later.location, "");
             draft.help("the scope of this atomic or fence leaves the other thread out: drop the `_block` suffix, or use `cuda::thread_scope_device`");
+        }
+        Missing::Coherence => {
+            draft.cause(&later.location, "this may give the old value, whatever barrier comes before it");
+            draft.help("textures, `__ldg` and `const __restrict__` pointers are for data that the launch does not change: use a plain load, or write in an earlier launch");
         }
         Missing::AsyncWait => unawaited_copy(earlier, later, draft),
         Missing::VolatileFlag => {

@@ -1,6 +1,6 @@
 //! Copies and memsets. The driver would let one run into the gap after an allocation, or past a host block.
 
-use super::{Call, driver_range, sticky};
+use super::{Call, driver_range, waited};
 use crate::driver::Answer;
 use crate::{peek, state};
 use explain::{CopyProblem, HostFaultKind, Pointer, Side, Write, Writer};
@@ -128,7 +128,7 @@ pub fn transfer(call: &Call) -> Answer {
     }
     let result = call.forward();
     if !call.hook.name.ends_with("Async") {
-        sticky()?;
+        waited()?;
     }
     result.map_err(|status| call.failed(status))?;
     if let Some(End { side: Side::Destination, address, bytes, .. }) = ends.first()

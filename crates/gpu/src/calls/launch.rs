@@ -1,6 +1,6 @@
 //! Launches, directly or as nodes of a graph. A checked kernel gets its added argument here.
 
-use super::{Call, sticky};
+use super::Call;
 use crate::driver::{Answer, Argument, current_context, is_capturing};
 use crate::launches::Launch;
 use crate::modules::{Kernel, Resolved};
@@ -52,7 +52,7 @@ impl Request {
     /// `submit` passes the launch on with a function and, for a checked kernel, new argument pointers.
     fn run(&self, call: &Call, submit: impl Fn(u64, Option<u64>) -> Answer) -> Answer {
         if !self.lasting {
-            sticky()?;
+            state().admit_launch(|state| explain::skipped_launch(state.modules.resolve(self.function).name()))?;
         }
         let resolved = state().resolve(self.function);
         let Some((kernel, arguments)) = resolved.checked().and_then(|kernel| Some((kernel, self.arguments(kernel)?)))
@@ -83,7 +83,7 @@ impl Request {
         }
         // Taking the stack is slow, and by now the GPU has its work.
         let place = call.place();
-        state().launched(number, place);
+        state().launched(number, place, self.lasting);
         Ok(())
     }
 
@@ -175,8 +175,10 @@ pub fn node(call: &Call) -> Answer {
 /// A graph's kernels must see the allocations made since it was built.
 pub fn graph(call: &Call) -> Answer {
     if !is_capturing(call.stream(call.get(1))) {
-        sticky()?;
-        state().refresh_table()?;
+        let mut state = state();
+        state.admit_launch(|_| explain::skipped_graph())?;
+        state.refresh_table()?;
+        state.teller.reporter.pulse().begin_launch("a graph", 0);
     }
     call.forward().map_err(|status| call.failed(status))
 }

@@ -2,7 +2,7 @@
 
 use super::Call;
 use crate::driver::{Answer, Argument, cu, current_context, device_attribute, get};
-use crate::modules::{Handle, Module, is_vendors};
+use crate::modules::{Handle, Module, Unchecked, is_foreign, is_vendors};
 use crate::{peek, state};
 use instrument::ADDRESSES_KERNEL;
 use ptx::fatbin::{self, Image, Kind};
@@ -23,7 +23,7 @@ const FULLY: u64 = 4;
 
 /// Why a module runs as it is.
 enum Skipped {
-    /// It is as its maker wanted, and the run can still be complete.
+    /// It is as its maker wanted. If that is not the user, the run can still be complete.
     Closed(String),
     Failed(Cause, String),
 }
@@ -100,14 +100,18 @@ fn load(call: &Call, image: u64) -> Answer {
     // If the driver refuses the original too, the fault is the program's.
     call.forward()?;
     let mut state = state();
-    let reason = match skipped {
-        Skipped::Closed(reason) => reason,
+    let (reason, is_excused) = match skipped {
+        Skipped::Closed(reason) => (reason, peek::file_at(image).is_some_and(|file| is_foreign(&file))),
         Skipped::Failed(cause, reason) => {
             state.incomplete(Incomplete::new(cause, format!("a module runs unchecked: {reason}")));
-            reason
+            (reason, true)
         }
     };
-    state.modules.skipped.push((Handle::new(peek::word(call.get(0)), is_library), reason));
+    state.modules.skipped.push(Unchecked {
+        handle: Handle::new(peek::word(call.get(0)), is_library),
+        reason,
+        is_excused,
+    });
     Ok(())
 }
 

@@ -184,11 +184,21 @@ fn sticky() -> Answer {
     state().sticky()
 }
 
+/// As [`sticky`], after a call that waits for the GPU.
+fn waited() -> Answer {
+    let mut state = state();
+    let answer = state.sticky();
+    state.settle();
+    answer
+}
+
 fn watched(call: &Call) -> Answer {
     let result = call.forward();
     let name = call.hook.name;
     // Looking at a fault means waiting for the GPU, which is not allowed in a capture. These calls are not either.
-    if name.ends_with("Synchronize") || name.ends_with("Query") || name == "cuEventElapsedTime" {
+    if name.ends_with("Synchronize") || name.ends_with("Query") && result.is_ok() {
+        waited()?;
+    } else if name.ends_with("Query") || name == "cuEventElapsedTime" {
         sticky()?;
     }
     result.map_err(|status| call.failed(status))

@@ -17,7 +17,6 @@ use runtime::Status;
 use runtime::shape::volume;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// A launch of no more threads than this is run again in full on the emulator, for at most so long.
@@ -365,17 +364,10 @@ fn shown<'a>(group: &[&'a Record]) -> &'a Record {
 
 /// Threads end at their first fault on the GPU, and run on here.
 fn rerun(launch: &emulator::Launch, memory: &mut DeviceMemory) -> Vec<Fault> {
-    let control = &emulator::Control::default();
-    let (running, ended) = std::sync::mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            let _ = ended.recv_timeout(LONGEST_RERUN);
-            control.interrupt.store(true, Relaxed);
-        });
+    emulator::Control::within(LONGEST_RERUN, |control| {
         // With this check on, the emulator keeps what the launch overwrites, for the replays that follow.
         let outcome =
             checks::run(launch, memory, checks::Options { uninit: true, ..Default::default() }, control).outcome;
-        drop(running);
         if outcome.stopped.is_none() { outcome.faults } else { Vec::new() }
     })
 }

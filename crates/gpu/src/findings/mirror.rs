@@ -48,6 +48,7 @@ impl<'a> Mirror<'a> {
             dynamic_shared: launch.shape.dynamic_shared as u32,
             arguments: Vec::new(),
             cooperative: launch.shape.cooperative,
+            registers: 0,
             stack_limit: state.contexts.get(&launch.context)?.stack,
         };
         let (objects, allocations, empty) = Default::default();

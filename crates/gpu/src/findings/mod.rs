@@ -5,13 +5,14 @@ mod mirror;
 
 use crate::allocations::Origin;
 use crate::driver::{Answer, Unrestricted, cu, current_context, in_context};
-use crate::modules::{Kernel, is_vendors};
+use crate::modules::{Kernel, is_foreign};
 use crate::peek;
 use crate::state::State;
 use explain::{Explainer, HostBlock, HostCall, HostFault, HostFaultKind, HostStack, MemoryKind, Pointer};
 use report::{Cause, Incomplete, Kind, Reporter};
 use runtime::{Status, Twins};
 use rustc_hash::FxHashSet;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// No memory is mapped this close to zero.
 const NULL_ZONE: u64 = 1 << 16;
@@ -63,10 +64,14 @@ impl Teller {
 /// Whether a library made the call for its own purposes. Libraries probe for errors, and keep memory to the end.
 fn is_librarys(call: &HostCall) -> bool {
     let HostStack::Native(frames) = &call.stack else { return true };
+    calling_file(frames).is_some_and(|file| is_foreign(&file))
+}
+
+/// The executable or library that called CUDA.
+pub fn calling_file(frames: &[u64]) -> Option<String> {
     let own = peek::file_at(is_librarys as fn(&HostCall) -> bool as usize as u64);
     let mut files = frames.iter().filter_map(|&frame| peek::file_at(frame));
-    let caller = files.find(|file| Some(file) != own.as_ref() && !file.contains("libcudart."));
-    caller.is_some_and(|file| is_vendors(&file) || !explain::is_user_file(&file))
+    files.find(|file| Some(file) != own.as_ref() && !file.contains("libcudart."))
 }
 
 impl State {
@@ -74,6 +79,16 @@ impl State {
         if self.teller.gaps.insert(incomplete.message.clone()) {
             self.teller.reporter.incomplete(incomplete);
         }
+    }
+
+    /// Fails a launch that follows a fault, as a GPU would.
+    pub fn admit_launch(&mut self, skipped: impl FnOnce(&mut Self) -> Incomplete) -> Answer {
+        self.sticky().inspect_err(|_| {
+            let skipped = skipped(self);
+            if self.teller.gaps.insert(skipped.message.clone()) {
+                self.teller.reporter.send(report::Event::Masked(skipped));
+            }
+        })
     }
 
     /// Reports the faults of the current context if it has any, which it learns without a call to the driver.
@@ -95,6 +110,12 @@ impl State {
 
     pub fn collect_everywhere(&mut self) {
         Vec::from_iter(self.contexts.keys().copied()).into_iter().for_each(|context| self.wait_and_collect(context));
+        self.settle();
+    }
+
+    /// Notes that the host has waited for the GPU, and that the faults so far have been reported.
+    pub fn settle(&self) {
+        self.teller.reporter.existing_pulse().inspect(|pulse| pulse.busy.store(false, Relaxed));
     }
 
     /// Notes that the GPU itself stopped a kernel, if that is what `status` says.
@@ -181,7 +202,7 @@ impl State {
             let leaks = runtime::leaks(owed.chain(&self.allocations.abandoned));
             leaks.iter().filter(|leak| !is_librarys(&leak.call)).for_each(|leak| self.teller.host_fault(leak));
         }
-        reporter.flush();
+        self.settle();
     }
 }
 

@@ -44,6 +44,28 @@ impl PitchedPtr {
     }
 }
 
+impl PitchedPtr {
+    /// Checks that a box from `corner` stays within the rows and slices that the pointer describes.
+    fn check_box(self, corner: [u64; 3], extent: [u64; 3], too_large: Status) -> Result {
+        let [width, height, depth] = extent;
+        if extent.contains(&0) {
+            return Ok(());
+        }
+        let status = |has_more: bool| if has_more { too_large } else { Status::INVALID_VALUE };
+        let (has_rows, has_slices) = (self.pitch > 0 || height > 1 || depth > 1, self.height > 0 || depth > 1);
+        status(height > 1 || depth > 1).unless(!has_rows || width <= self.pitch, "the width exceeds the pitch")?;
+        status(depth > 1).unless(!has_slices || height <= self.height, "the height exceeds the pointer's `ysize`")?;
+        Status::INVALID_VALUE
+            .unless(!has_rows || corner[0] <= self.pitch - width, "the position and the width exceed the pitch")
+    }
+}
+
+/// The side of a two-dimensional copy that is no array.
+fn beside_array(address: u64, pitch: u64, [width, height, _]: [u64; 3]) -> Result<Place> {
+    Status::INVALID_PITCH.unless(width <= pitch || height <= 1, "the width exceeds the pitch")?;
+    Ok(Place::pitched(address, pitch))
+}
+
 impl Copy3D {
     pub fn transfer(self, runtime: &Runtime) -> Result<Transfer> {
         // Where an array takes part, widths are in its elements.
@@ -55,7 +77,10 @@ impl Copy3D {
             let either = (operand.array == 0) != (operand.memory.address == 0);
             Status::INVALID_VALUE.unless(either, "each side must be either an array or a pointer")?;
             match operand.array {
-                0 => Ok(operand.memory.place(operand.corner.0)),
+                0 => operand
+                    .memory
+                    .check_box(operand.corner.0, extent, Status::INVALID_PITCH)
+                    .map(|()| operand.memory.place(operand.corner.0)),
                 array => runtime.array_place(array, in_bytes(operand.corner), extent, side, direction),
             }
         };
@@ -149,15 +174,15 @@ both! { copy:
     cudaMemcpy2DToArray | cudaMemcpy2DToArray_ptds / cudaMemcpy2DToArrayAsync | cudaMemcpy2DToArrayAsync_ptsz
     (runtime, array: Handle, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, direction: Direction) {
         let extent = [width, height, 1];
-        let to = runtime.array_place(array, [x, y, 0], extent, Destination, direction)?;
-        Transfer { to, from: Place::pitched(from, pitch), extent, direction }
+        let from = beside_array(from, pitch, extent)?;
+        Transfer { to: runtime.array_place(array, [x, y, 0], extent, Destination, direction)?, from, extent, direction }
     }
 
     cudaMemcpy2DFromArray | cudaMemcpy2DFromArray_ptds / cudaMemcpy2DFromArrayAsync | cudaMemcpy2DFromArrayAsync_ptsz
     (runtime, to: u64, pitch: u64, array: Handle, x: u64, y: u64, width: u64, height: u64, direction: Direction) {
         let extent = [width, height, 1];
-        let from = runtime.array_place(array, [x, y, 0], extent, Source, direction)?;
-        Transfer { to: Place::pitched(to, pitch), from, extent, direction }
+        let to = beside_array(to, pitch, extent)?;
+        Transfer { to, from: runtime.array_place(array, [x, y, 0], extent, Source, direction)?, extent, direction }
     }
 
     cudaMemcpy2DArrayToArray | cudaMemcpy2DArrayToArray_ptds /
@@ -198,19 +223,33 @@ both! { fill:
     cudaMemset3D | cudaMemset3D_ptds / cudaMemset3DAsync | cudaMemset3DAsync_ptsz(
         runtime, to: PitchedPtr, value: u32, extent: Triple
     ) {
+        if extent.0[2] > 1 {
+            to.check_box([0; 3], extent.0, Status::INVALID_VALUE)?;
+        }
         bytes_of(to.place([0; 3]), extent.0, value)
     }
 }
 
+/// A `cudaMemcpyAttributes`, which starts with `srcAccessOrder`.
+type CopyAttributes = [u32; 6];
+
 api! {
     cudaMemcpyBatchAsync | cudaMemcpyBatchAsync_ptsz(
         runtime, to: Ptr<u64>, from: Ptr<u64>, bytes: Ptr<u64>, count: usize,
-        _attributes: u64, _indexes: u64, _attribute_count: u64, stream: Handle, old_stream: Handle,
+        attributes: Ptr<CopyAttributes>, firsts: Ptr<usize>, attribute_count: usize, stream: Handle, old_stream: Handle,
     ) {
+        let stream = if is_13() { stream } else { old_stream };
+        Status::INVALID_VALUE.unless((1..=count).contains(&attribute_count), "there must be from one attribute to one for each copy")?;
+        let are_ordered = attributes.read(attribute_count)?.iter().all(|attribute| (1..=3).contains(&attribute[0]));
+        Status::INVALID_VALUE.unless(are_ordered, "an attribute's `srcAccessOrder` is not set")?;
+        let firsts = firsts.read(attribute_count)?;
+        let cover_all = firsts[0] == 0 && firsts.is_sorted() && firsts[attribute_count - 1] < count;
+        Status::INVALID_VALUE.unless(cover_all, "the attributes' indexes must rise from 0")?;
+        Status::INVALID_VALUE.unless(!runtime.stream(stream)?.is_legacy(), "a batch cannot go to the legacy default stream")?;
         (0..count).try_for_each(|index| {
             let [to, from, bytes] = [to, from, bytes].map(|list| list.at(index).get());
             let transfer = Transfer::linear(to?, from?, bytes?, Direction::INFERRED);
-            runtime.copy(transfer, Some(if is_13() { stream } else { old_stream }))
+            runtime.copy(transfer, Some(stream))
         })
     }
 }

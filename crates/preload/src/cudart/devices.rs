@@ -34,11 +34,16 @@ pub(super) fn check_bank_size(size: u32) -> Result {
 api! {
     cudaDriverGetVersion(_, to: Ptr<u32>) { to.set(DRIVER_VERSION.max(runtime_version())) }
     cudaRuntimeGetVersion(_, to: Ptr<u32>) { to.set(runtime_version()) }
-    cudaGetDeviceCount(runtime, to: Ptr<i32>) { to.set(runtime.device_count() as i32) }
+    cudaGetDeviceCount(runtime, to: Ptr<i32>) {
+        to.set(0).and_then(|()| runtime.read_environment())?;
+        runtime.initialize_driver();
+        to.set(runtime.device_count() as i32)
+    }
     cudaGetDevice(runtime, to: Ptr<i32>) { to.set(runtime.thread.device as i32) }
     cudaSetDevice(runtime, device: i32) { runtime.device(device).map(|device| runtime.thread.device = device) }
     cudaChooseDevice(_, to: Ptr<i32>, wanted: Ptr<u8>) { wanted.get().and_then(|_| to.set(0)) }
     cudaSetValidDevices(runtime, devices: Ptr<i32>, count: u32) {
+        Status::INVALID_VALUE.unless(count as usize <= runtime.device_count(), "the list is longer than that of all devices")?;
         let valid = devices.read(count as usize)?.into_iter().map(|device| runtime.device(device));
         runtime.thread.device = valid.collect::<Result<Vec<_>>>()?.first().copied().unwrap_or(0);
         Ok(())
@@ -64,8 +69,8 @@ api! {
         let found = (0..runtime.device_count()).find(|device| bus_id(*device).contains(&id));
         to.set(found.ok_or_else(|| Status::INVALID_DEVICE.tolerably("no device has this bus id"))? as i32)
     }
-    cudaDeviceGetTexture1DLinearMaxWidth(runtime, to: Ptr<u64>, _format: u64, device: i32) {
-        runtime.device(device).and_then(|_| to.set(LINEAR_TEXTURE_WIDTH))
+    cudaDeviceGetTexture1DLinearMaxWidth(runtime, to: Ptr<u64>, format: Ptr<u32>, device: i32) {
+        format.get().and_then(|_| runtime.device(device)).and_then(|_| to.set(LINEAR_TEXTURE_WIDTH))
     }
 
     cudaDeviceSynchronize | cudaThreadSynchronize(runtime) { runtime.synchronize_device() }
@@ -90,10 +95,17 @@ api! {
     cudaDeviceGetSharedMemConfig(_, to: Ptr<u32>) { to.set(FOUR_BYTE_BANKS) }
     cudaCtxResetPersistingL2Cache | cudaProfilerStart | cudaProfilerStop(runtime) { runtime.usable() }
 
+    // The log is for a driver's own remarks, and this one has none: what it has to say is in the report.
+    cudaLogsRegisterCallback(_, function: u64, _data: u64, to: Ptr<u64>) {
+        Status::INVALID_VALUE.unless(function != 0, "the function is null").and_then(|()| to.offer(function))
+    }
+    cudaLogsUnregisterCallback(_, handle: u64) { Status::INVALID_VALUE.unless(handle != 0, "the handle is null") }
+
     cudaDeviceCanAccessPeer(runtime, to: Ptr<i32>, device: i32, peer: i32) {
         to.set((runtime.device(device)? != runtime.device(peer)?).into())
     }
     cudaDeviceGetP2PAttribute(runtime, to: Ptr<i32>, key: u32, device: i32, peer: i32) {
+        to.set(0)?;
         let valid = runtime.device(device)? != runtime.device(peer)?;
         Status::INVALID_DEVICE.unless(valid, "a device cannot be its own peer")?;
         Status::INVALID_VALUE.unless((1..=5).contains(&key), "the attribute is no `cudaDeviceP2PAttr`")?;

@@ -22,6 +22,7 @@ fn list(nodes: &[Handle], to: Nodes, (edges, count): (Word, Word)) -> Result {
 }
 
 fn list_edges(runtime: &Runtime, graph: Handle, from: Nodes, to: Nodes, tail: (Word, Word)) -> Result {
+    Status::INVALID_VALUE.unless(from.is_null() == to.is_null(), "only one of the two arrays is null")?;
     let (earlier, later): (Vec<_>, Vec<_>) = runtime.graph_edges(graph)?.into_iter().unzip();
     list(&earlier, from, tail).and_then(|()| list(&later, to, tail))
 }
@@ -47,18 +48,31 @@ fn graph_memory(runtime: &mut Runtime, device: i32, attribute: u32) -> Result<&m
     Ok(runtime.graph_memory(attribute % 2 == 1))
 }
 
+fn instantiate(runtime: &mut Runtime, graph: Handle, flags: u64) -> Result<Handle> {
+    const UPLOAD: u64 = 2;
+    Status::INVALID_VALUE.unless(flags & UPLOAD == 0, "only `cudaGraphInstantiateWithParams` can upload")?;
+    runtime.instantiate(graph, flags)
+}
+
+fn references(count: u32) -> Result<u32> {
+    Status::INVALID_VALUE.unless((1..=i32::MAX as u32).contains(&count), "the count is 0 or too large").map(|()| count)
+}
+
 api! {
     cudaGraphCreate(runtime, to: Ptr<Handle>, flags: u32) {
         Status::INVALID_VALUE.unless(flags == 0, "the flags must be 0")?;
         to.create(|| Ok(runtime.create_graph()))
     }
-    cudaGraphClone(runtime, to: Ptr<Handle>, graph: Handle) { to.create(|| runtime.clone_graph(graph)) }
+    cudaGraphClone(runtime, to: Ptr<Handle>, graph: Handle) {
+        runtime.refuse_memory_nodes(graph, "be cloned").and_then(|()| to.create(|| runtime.clone_graph(graph)))
+    }
     cudaGraphDestroy(runtime, graph: Handle) { runtime.destroy_graph(graph) }
     cudaGraphDestroyNode(runtime, node: Handle) { runtime.destroy_node(node) }
     cudaGraphNodeFindInClone(runtime, to: Ptr<Handle>, node: Handle, clone: Handle) {
         to.set(runtime.find_in_clone(node, clone)?)
     }
     cudaGraphConditionalHandleCreate(runtime, to: Ptr<Handle>, graph: Handle, default: u32, flags: u32) {
+        runtime::check_flags(flags, 1)?;
         to.create(|| runtime.create_condition(graph, (flags != 0).then_some(default)))
     }
 
@@ -102,10 +116,10 @@ api! {
     }
 
     cudaGraphInstantiate(runtime, to: Ptr<Handle>, graph: Handle, flags: u64) {
-        to.create(|| runtime.instantiate(graph, if is_11() { 0 } else { flags }))
+        to.create(|| instantiate(runtime, graph, if is_11() { 0 } else { flags }))
     }
     cudaGraphInstantiateWithFlags(runtime, to: Ptr<Handle>, graph: Handle, flags: u64) {
-        to.create(|| runtime.instantiate(graph, flags))
+        to.create(|| instantiate(runtime, graph, flags))
     }
     cudaGraphInstantiateWithParams | cudaGraphInstantiateWithParams_ptsz(
         runtime, to: Ptr<Handle>, graph: Handle, parameters: Ptr<u64>,
@@ -136,16 +150,18 @@ api! {
         written.map_err(|error| Status::OPERATING_SYSTEM.because(format!("the file cannot be written: {error}")))
     }
 
-    cudaUserObjectCreate(runtime, to: Ptr<Handle>, data: u64, destructor: u64, references: u32) {
-        to.create(|| runtime.create_user_object(callback(destructor, data, None)?, references))
+    cudaUserObjectCreate(runtime, to: Ptr<Handle>, data: u64, destructor: u64, count: u32, flags: u32) {
+        Status::INVALID_VALUE.unless(flags == 1, "the flags must be `cudaUserObjectNoDestructorSync`")?;
+        to.create(|| runtime.create_user_object(callback(destructor, data, None)?, references(count)?))
     }
-    cudaUserObjectRetain(runtime, object: Handle, count: u32) { runtime.retain_user_object(object, count) }
-    cudaUserObjectRelease(runtime, object: Handle, count: u32) { runtime.release_user_object(object, count) }
+    cudaUserObjectRetain(runtime, object: Handle, count: u32) { runtime.retain_user_object(object, references(count)?) }
+    cudaUserObjectRelease(runtime, object: Handle, count: u32) { runtime.release_user_object(object, references(count)?) }
     cudaGraphRetainUserObject(runtime, graph: Handle, object: Handle, count: u32, flags: u32) {
-        runtime.retain_in_graph(graph, object, count, flags != 0)
+        runtime::check_flags(flags, 1)?;
+        runtime.retain_in_graph(graph, object, references(count)?, flags != 0)
     }
     cudaGraphReleaseUserObject(runtime, graph: Handle, object: Handle, count: u32) {
-        runtime.release_in_graph(graph, object, count)
+        runtime.release_in_graph(graph, object, references(count)?)
     }
 
     cudaDeviceGraphMemTrim(runtime, device: i32) { runtime.device(device).map(drop) }

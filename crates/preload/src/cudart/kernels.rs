@@ -2,7 +2,7 @@
 
 use super::devices::{check_bank_size, check_cache_preference};
 use super::{AttributeValue, is_11};
-use crate::argument::{Dim3, Ptr, pack};
+use crate::argument::{Dim3, Ptr, Word, pack};
 use runtime::shape::{MULTIPROCESSORS, volume};
 use runtime::{Failure, Function, Handle, Result, Runtime, Shape, Status};
 use std::ffi::{CString, c_char};
@@ -33,6 +33,7 @@ pub fn apply_attribute(shape: &mut Shape, key: u32, value: &AttributeValue) -> R
     match key {
         2 => shape.cooperative = value[0] as u32 != 0,
         4 => shape.cluster = Some([value[0] as u32, (value[0] >> 32) as u32, value[1] as u32]),
+        6 => shape.starts_early = value[0] as u32 != 0,
         7 | 12 | 13 => {
             return Err(Failure::unsupported("launches that signal events or can be updated from the device"));
         }
@@ -73,8 +74,13 @@ fn describe(function: &Function, to: Ptr<u64>) -> Result {
 
 /// How many blocks of a launch fit on the whole device.
 fn resident_blocks(runtime: &mut Runtime, function: u64, shape: &Shape) -> Result<u64> {
-    let demands = runtime.function(function)?.demands;
+    let demands = runtime.measured_function(function)?.demands;
     Ok(MULTIPROCESSORS * u64::from(demands.blocks_per_multiprocessor(volume(shape.block), shape.dynamic_shared)))
+}
+
+fn active_blocks(runtime: &mut Runtime, function: u64, threads: i32, shared: u64) -> Result<u32> {
+    Status::INVALID_VALUE.unless(threads > 0, "the block size is not positive")?;
+    Ok(runtime.measured_function(function)?.demands.blocks_per_multiprocessor(threads as u64, shared))
 }
 
 pub fn active_clusters(runtime: &mut Runtime, function: u64, shape: Shape) -> Result<u32> {
@@ -106,7 +112,7 @@ api! {
         runtime.function(function).and_then(|_| to.set(function))
     }
 
-    cudaFuncGetAttributes(runtime, to: Ptr<u64>, function: u64) { describe(runtime.function(function)?, to) }
+    cudaFuncGetAttributes(runtime, to: Ptr<u64>, function: u64) { describe(runtime.measured_function(function)?, to) }
     cudaFuncSetAttribute(runtime, function: u64, key: u32, value: i32) {
         runtime.function(function)?.set_attribute(key, value)
     }
@@ -126,20 +132,24 @@ api! {
         offset.set(place.start).and(size.offer(place.len()))
     }
 
-    cudaOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
-        runtime, to: Ptr<u32>, function: u64, threads: i32, shared: u64,
+    cudaOccupancyMaxActiveBlocksPerMultiprocessor(runtime, to: Ptr<u32>, function: u64, threads: i32, shared: u64) {
+        to.set(active_blocks(runtime, function, threads, shared)?)
+    }
+    cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        runtime, to: Ptr<u32>, function: u64, threads: i32, shared: u64, flags: u32,
     ) {
-        Status::INVALID_VALUE.unless(threads > 0, "the block size is not positive")?;
-        to.set(runtime.function(function)?.demands.blocks_per_multiprocessor(threads as u64, shared))
+        runtime::check_flags(flags, 1).and_then(|()| to.set(active_blocks(runtime, function, threads, shared)?))
     }
     cudaOccupancyAvailableDynamicSMemPerBlock(runtime, to: Ptr<u64>, function: u64, blocks: u32, threads: u32) {
         const GRANULE: usize = 128;
-        let demands = runtime.function(function)?.demands;
+        Status::INVALID_VALUE.unless(blocks > 0 && threads > 0, "the number of blocks or their size is 0")?;
+        let demands = runtime.measured_function(function)?.demands;
         let mut sizes = (0..=demands.dynamic_shared_limit()).rev().step_by(GRANULE).chain([0]);
         let fitting = sizes.find(|bytes| demands.blocks_per_multiprocessor(threads.into(), *bytes) >= blocks);
         to.set(fitting.ok_or_else(|| Status::INVALID_VALUE.because("that many blocks do not fit on a multiprocessor"))?)
     }
-    cudaOccupancyMaxPotentialClusterSize(runtime, to: Ptr<u32>, function: u64) {
+    cudaOccupancyMaxPotentialClusterSize(runtime, to: Ptr<u32>, function: u64, config: Word) {
+        config.get()?;
         let demands = runtime.function(function)?.demands;
         to.set(demands.cluster.map_or(demands.largest_cluster(), volume) as u32)
     }

@@ -3,7 +3,7 @@
 use super::is_13;
 use crate::argument::{Ptr, Word};
 use explain::MemoryKind;
-use runtime::{Handle, PointerInfo, Result, Runtime, Status, Work};
+use runtime::{Handle, Location, PointerInfo, Result, Runtime, Status, check_flags};
 
 /// A `cudaExtent` or a `cudaPos`.
 #[derive(Clone, Copy, Default)]
@@ -44,9 +44,33 @@ fn host_visible(runtime: &mut Runtime, address: u64) -> Result<PointerInfo> {
     info.ok_or_else(|| Status::INVALID_VALUE.tolerably("the pointer is not to pinned memory"))
 }
 
-fn hint(runtime: &mut Runtime, address: u64, bytes: u64, stream: Handle) -> Result {
-    runtime.check_managed(address, bytes)?;
-    runtime.submit(stream, Work::Empty)
+/// A `cudaMemAccessDesc`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Access {
+    pub location: Location,
+    pub flags: u32,
+}
+
+/// The start of a `cudaMemPoolProps`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct PoolProperties {
+    allocation_type: u32,
+    handle_types: u32,
+    location: Location,
+    security: u64,
+    most_bytes: u64,
+}
+
+/// The location that CUDA 13 passes in one word, where earlier versions pass a device.
+fn location(word: u64) -> Location {
+    if is_13() { Location { kind: word as u32, id: (word >> 32) as i32 } } else { Location::numbered(word as i32) }
+}
+
+/// The calls about pools have their own error for a wrong device.
+fn pool_device(runtime: &Runtime, device: i32) -> Result<usize> {
+    runtime.device(device).map_err(|_| Status::INVALID_VALUE.because(format!("there is no device {device}")))
 }
 
 /// The first three attributes of a pool are `int`s, and the rest have 64 bits.
@@ -74,8 +98,8 @@ api! {
     cudaFreeHost(runtime, address: u64) { runtime.free_pinned(address) }
     cudaHostRegister(runtime, address: u64, bytes: u64, flags: u32) { runtime.register_host(address, bytes, flags) }
     cudaHostUnregister(runtime, address: u64) { runtime.unregister_host(address) }
-    cudaHostGetDevicePointer(runtime, to: Ptr<u64>, address: u64) {
-        host_visible(runtime, address).and_then(|_| to.set(address))
+    cudaHostGetDevicePointer(runtime, to: Ptr<u64>, address: u64, flags: u32) {
+        check_flags(flags, 0).and_then(|()| host_visible(runtime, address)).and_then(|_| to.set(address))
     }
     cudaHostGetFlags(runtime, to: Ptr<u32>, address: u64) {
         const MAPPED: u32 = 2;
@@ -87,22 +111,23 @@ api! {
     cudaGetSymbolAddress(runtime, to: Ptr<u64>, symbol: u64) { to.set(runtime.symbol(symbol)?.base()) }
     cudaGetSymbolSize(runtime, to: Ptr<u64>, symbol: u64) { to.set(runtime.symbol(symbol)?.size()) }
 
-    cudaMemAdvise | cudaMemAdvise_v2(runtime, address: u64, bytes: u64, advice: u32) {
-        Status::INVALID_VALUE.unless((1..=6).contains(&advice), "the advice is no `cudaMemoryAdvise`")?;
-        runtime.check_managed(address, bytes)
+    cudaMemAdvise(runtime, address: u64, bytes: u64, advice: u32, place: u64) {
+        runtime.advise(address, bytes, advice, location(place))
     }
-    cudaMemPrefetchAsync | cudaMemPrefetchAsync_ptsz(
-        runtime, address: u64, bytes: u64, _to: u64, old_stream: Handle, stream: Handle,
-    ) {
-        hint(runtime, address, bytes, if is_13() { stream } else { old_stream })
+    cudaMemAdvise_v2(runtime, address: u64, bytes: u64, advice: u32, location: Location) {
+        runtime.advise(address, bytes, advice, location)
+    }
+    cudaMemPrefetchAsync | cudaMemPrefetchAsync_ptsz(runtime, address: u64, bytes: u64, to: u64, fourth: u64, fifth: u64) {
+        let (flags, stream) = if is_13() { (fourth as u32, fifth) } else { (0, fourth) };
+        runtime.prefetch(address, bytes, location(to), flags, stream)
     }
     cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2_ptsz(
-        runtime, address: u64, bytes: u64, _to: u64, _flags: u32, stream: Handle,
+        runtime, address: u64, bytes: u64, to: Location, flags: u32, stream: Handle,
     ) {
-        hint(runtime, address, bytes, stream)
+        runtime.prefetch(address, bytes, to, flags, stream)
     }
-    cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz(runtime, stream: Handle, address: u64, bytes: u64) {
-        hint(runtime, address, bytes, stream)
+    cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz(runtime, stream: Handle, address: u64, bytes: u64, flags: u32) {
+        runtime.attach(stream, address, bytes, flags)
     }
 
     cudaMallocAsync | cudaMallocAsync_ptsz(runtime, to: Ptr<u64>, bytes: u64, stream: Handle) {
@@ -116,25 +141,31 @@ api! {
     cudaFreeAsync | cudaFreeAsync_ptsz(runtime, address: u64, stream: Handle) {
         runtime.free_in_stream(address, stream)
     }
-    cudaMemPoolCreate(runtime, to: Ptr<Handle>, properties: Ptr<[u32; 4]>) {
-        const ON_DEVICE: u32 = 1;
-        match properties.get()? {
-            [_, _, ON_DEVICE, device] => to.create(|| runtime.device(device as i32).map(|_| runtime.create_pool())),
-            _ => Err(runtime::Failure::unsupported("pools of host memory")),
-        }
+    cudaMemPoolCreate(runtime, to: Ptr<Handle>, properties: Ptr<PoolProperties>) {
+        let PoolProperties { allocation_type, location, most_bytes, .. } = properties.get()?;
+        Status::INVALID_VALUE.unless(allocation_type != 0, "the allocation type is not set")?;
+        let device = pool_device(runtime, location.on_device()?)?;
+        to.create(|| Ok(runtime.create_pool(device, most_bytes)))
     }
     cudaMemPoolDestroy(runtime, pool: Handle) { runtime.destroy_pool(pool) }
     cudaDeviceGetDefaultMemPool(runtime, to: Ptr<Handle>, device: i32) {
         to.set(runtime.default_pool(runtime.device(device)?))
     }
     cudaDeviceGetMemPool(runtime, to: Ptr<Handle>, device: i32) {
-        to.set(runtime.current_pool(runtime.device(device)?))
+        to.set(runtime.current_pool(pool_device(runtime, device)?))
     }
-    cudaDeviceSetMemPool(runtime, device: i32, pool: Handle) { runtime.set_current_pool(runtime.device(device)?, pool) }
+    cudaDeviceSetMemPool(runtime, device: i32, pool: Handle) { runtime.set_current_pool(pool_device(runtime, device)?, pool) }
     // A pool holds no spare memory, and every device can reach it.
-    cudaMemPoolTrimTo | cudaMemPoolSetAccess(runtime, pool: Handle) { runtime.check_pool(pool) }
-    cudaMemPoolGetAccess(runtime, to: Ptr<u32>, pool: Handle) {
+    cudaMemPoolTrimTo(runtime, pool: Handle) { runtime.check_pool(pool) }
+    cudaMemPoolSetAccess(runtime, pool: Handle, accesses: Ptr<Access>, count: usize) {
+        runtime.check_pool(pool)?;
+        accesses.read(count)?.into_iter().try_for_each(|Access { location, flags }| {
+            runtime.set_pool_access(pool, location.on_device()?, flags != 0)
+        })
+    }
+    cudaMemPoolGetAccess(runtime, to: Ptr<u32>, pool: Handle, location: Ptr<Location>) {
         const READ_WRITE: u32 = 3;
+        location.get()?;
         runtime.check_pool(pool).and_then(|()| to.set(READ_WRITE))
     }
     cudaMemPoolGetAttribute(runtime, pool: Handle, attribute: u32, to: Word) {
@@ -144,7 +175,9 @@ api! {
     cudaMemPoolSetAttribute(runtime, pool: Handle, attribute: u32, from: Word) {
         let (value, settable) = runtime.pool_attribute(pool, attribute)?;
         Status::INVALID_VALUE.unless(settable, "the attribute can only be read")?;
-        *value = if is_narrow(attribute) { from.cast::<u32>().get()?.into() } else { from.cast().get()? };
+        let given = if is_narrow(attribute) { from.cast::<u32>().get()?.into() } else { from.cast().get()? };
+        Status::INVALID_VALUE.unless(attribute <= 4 || given == 0, "a high-water mark can be set only to 0")?;
+        *value = given;
         Ok(())
     }
 }

@@ -24,6 +24,13 @@ pub fn is_11() -> bool {
 /// A `cudaLaunchAttributeValue`.
 type AttributeValue = [u64; 8];
 
+/// Checks a `cudaLaunchAttributeID`, leaving room for those of later versions.
+fn attribute_key(key: u32) -> runtime::Result<u32> {
+    runtime::Status::INVALID_VALUE
+        .unless((1..32).contains(&key), "the attribute is no `cudaLaunchAttributeID`")
+        .map(|()| key)
+}
+
 /// Writes as much of a stream's or node's attribute as the union of every version has room for.
 fn give_attribute(to: crate::argument::Ptr<u64>, value: Option<&AttributeValue>) -> runtime::Result {
     to.write(&value.unwrap_or(&[0; 8])[..4])

@@ -157,13 +157,17 @@ fn describe_kernel(work: &Work, to: Ptr<KernelParams>) -> Result {
 }
 
 fn set_kernel_attribute(runtime: &mut Runtime, node: Handle, key: u32, value: AttributeValue) -> Result {
-    let Work::Kernel(KernelWork { launch, function, .. }) = runtime.node(node)?.work.clone() else {
+    let Work::Kernel(KernelWork { launch, function, starts_early, .. }) = runtime.node(node)?.work.clone() else {
         return Err(Status::INVALID_VALUE.because("the node is not a kernel"));
     };
     let (cluster, cooperative) = (Some(launch.cluster).filter(|cluster| *cluster != [1; 3]), launch.cooperative);
-    let mut shape =
-        Shape { cluster, cooperative, ..plain(Dim3(launch.grid), Dim3(launch.block), launch.dynamic_shared.into()) };
-    apply_attribute(&mut shape, key, &value)?;
+    let mut shape = Shape {
+        cluster,
+        cooperative,
+        starts_early,
+        ..plain(Dim3(launch.grid), Dim3(launch.block), launch.dynamic_shared.into())
+    };
+    apply_attribute(&mut shape, super::attribute_key(key)?, &value)?;
     let work = runtime.prepare_launch(function, shape, &|_| Ok(launch.arguments.clone()))?;
     let node = runtime.node(node)?;
     node.work = Work::Kernel(work);
@@ -273,7 +277,9 @@ api! {
         runtime.set_node(runtime.executable_node(executable, node)?, Work::Graph(child))
     }
     cudaGraphNodeSetEnabled(runtime, executable: Handle, node: Handle, enabled: u32) {
-        runtime.node(runtime.executable_node(executable, node)?).map(|node| node.enabled = enabled != 0)
+        let node = runtime.node(runtime.executable_node(executable, node)?)?;
+        let can_be_disabled = matches!(node.work, Work::Kernel(_) | Work::Copy(_) | Work::Fill(_));
+        Status::INVALID_VALUE.unless(can_be_disabled, "the node is no kernel, copy or memset").map(|()| node.enabled = enabled != 0)
     }
     cudaGraphNodeGetEnabled(runtime, executable: Handle, node: Handle, to: Ptr<u32>) {
         to.set(runtime.node(runtime.executable_node(executable, node)?)?.enabled.into())
@@ -294,9 +300,10 @@ api! {
         set_kernel_attribute(runtime, node, key, value.get()?)
     }
     cudaGraphKernelNodeGetAttribute(runtime, node: Handle, key: u32, to: Ptr<u64>) {
-        super::give_attribute(to, runtime.node(node)?.attributes.get(&key))
+        super::give_attribute(to, runtime.node(node)?.attributes.get(&super::attribute_key(key)?))
     }
     cudaGraphKernelNodeCopyAttributes(runtime, to: Handle, from: Handle) {
+        runtime.node(to)?;
         let attributes = runtime.node(from)?.attributes.clone();
         attributes.into_iter().try_for_each(|(key, value)| set_kernel_attribute(runtime, to, key, value))
     }

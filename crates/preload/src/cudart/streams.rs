@@ -28,6 +28,10 @@ impl Answers {
     }
 
     fn give(self, runtime: &mut Runtime, stream: Handle) -> Result {
+        Status::INVALID_VALUE.unless(
+            self.edges.is_null() || !self.dependencies.is_null(),
+            "edge data comes only with the dependencies",
+        )?;
         let Some(info) = runtime.capture_info(stream)? else { return self.status.set(0).and(self.count.offer(0)) };
         self.status.set(if info.invalidated { 2 } else { 1 })?;
         self.id.offer(info.id).and(self.graph.offer(info.graph))?;
@@ -37,6 +41,7 @@ impl Answers {
 }
 
 fn update_dependencies(runtime: &mut Runtime, stream: Handle, nodes: Ptr<Handle>, count: u64, flags: u32) -> Result {
+    runtime::check_flags(flags, 1)?;
     runtime.update_capture_dependencies(stream, &nodes.read(count as usize)?, flags == 1)
 }
 
@@ -66,11 +71,11 @@ api! {
     cudaStreamSetAttribute | cudaStreamSetAttribute_ptsz(
         runtime, stream: Handle, key: u32, value: Ptr<AttributeValue>,
     ) {
-        runtime.stream(stream)?.attributes.insert(key, value.get()?);
+        runtime.stream(stream)?.attributes.insert(super::attribute_key(key)?, value.get()?);
         Ok(())
     }
     cudaStreamGetAttribute | cudaStreamGetAttribute_ptsz(runtime, stream: Handle, key: u32, to: Ptr<u64>) {
-        super::give_attribute(to, runtime.stream(stream)?.attributes.get(&key))
+        super::give_attribute(to, runtime.stream(stream)?.attributes.get(&super::attribute_key(key)?))
     }
     cudaStreamCopyAttributes | cudaStreamCopyAttributes_ptsz(runtime, to: Handle, from: Handle) {
         runtime.stream(to)?.attributes = runtime.stream(from)?.attributes.clone();

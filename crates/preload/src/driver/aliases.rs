@@ -19,6 +19,8 @@ alias! {
     cuCtxResetPersistingL2Cache = devices::cudaCtxResetPersistingL2Cache;
     cuProfilerStart = devices::cudaProfilerStart;
     cuProfilerStop = devices::cudaProfilerStop;
+    cuLogsRegisterCallback = devices::cudaLogsRegisterCallback;
+    cuLogsUnregisterCallback = devices::cudaLogsUnregisterCallback;
     cuMemGetInfo_v2 = devices::cudaMemGetInfo;
 
     cuMemAlloc_v2 = memory::cudaMalloc;
@@ -32,7 +34,7 @@ alias! {
     cuMemHostUnregister = memory::cudaHostUnregister;
     cuMemHostGetDevicePointer_v2 = memory::cudaHostGetDevicePointer;
     cuMemHostGetFlags = memory::cudaHostGetFlags;
-    cuMemAdvise | cuMemAdvise_v2 = memory::cudaMemAdvise;
+    cuMemAdvise_v2 = memory::cudaMemAdvise_v2;
     cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz = memory::cudaMemPrefetchAsync_v2;
     cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz = memory::cudaStreamAttachMemAsync;
     cuMemAllocAsync | cuMemAllocAsync_ptsz = memory::cudaMallocAsync;

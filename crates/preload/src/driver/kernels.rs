@@ -40,7 +40,9 @@ fn launch(runtime: &mut Runtime, function: Handle, shape: Shape, arguments: Argu
 }
 
 /// The value of a `CUfunction_attribute`.
-fn attribute(function: &Function, key: u32) -> Result<i32> {
+fn attribute(runtime: &mut Runtime, function: Handle, key: u32) -> Result<i32> {
+    let function =
+        if matches!(key, 0 | 4) { runtime.measured_function(function)? } else { runtime.function(function)? };
     let (about, demands) = (function.attributes(), function.demands);
     Ok(match key {
         0 => about.most_threads as i32,
@@ -93,10 +95,10 @@ api! {
     }
 
     cuFuncGetAttribute(runtime, to: Ptr<i32>, key: u32, function: Handle) {
-        to.set(attribute(runtime.function(function)?, key)?)
+        to.set(attribute(runtime, function, key)?)
     }
     cuKernelGetAttribute(runtime, to: Ptr<i32>, key: u32, kernel: Handle, device: i32) {
-        runtime.on_device(runtime.device(device)?, |runtime| to.set(attribute(runtime.function(kernel)?, key)?))
+        runtime.on_device(runtime.device(device)?, |runtime| to.set(attribute(runtime, kernel, key)?))
     }
     cuKernelSetAttribute(runtime, key: u32, value: i32, kernel: Handle, device: i32) {
         runtime.on_device(runtime.device(device)?, |runtime| runtime.function(kernel)?.set_attribute(key, value))
@@ -118,7 +120,7 @@ api! {
         shared_for: Option<extern "C" fn(u32) -> u64>, shared: u64, limit: u32,
     ) {
         let shared_for = |threads| shared_for.map_or(shared, |function| function(threads));
-        let best = best_block(runtime.function(function)?, &shared_for, limit);
+        let best = best_block(runtime.measured_function(function)?, &shared_for, limit);
         grid.set(best.0).and(block.set(best.1))
     }
     cuOccupancyMaxActiveClusters(runtime, to: Ptr<u32>, function: Handle, config: Ptr<Config>) {

@@ -1,19 +1,11 @@
 //! Questions about pointers, and virtual memory management.
 
-use super::Location;
 use crate::argument::{Ptr, Word};
+use crate::cudart::memory::Access;
 use explain::MemoryKind;
-use runtime::{Failure, GRANULARITY, Handle, PhysicalProperties, PointerInfo, Result, Runtime, Status, Work};
+use runtime::{Failure, GRANULARITY, Handle, Location, PhysicalProperties, PointerInfo, Result, Runtime, Status};
 
 const SYNC_MEMOPS: u32 = 6;
-
-/// A `CUmemAccessDesc`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Access {
-    location: Location,
-    flags: u32,
-}
 
 /// Asking is how a library tells host memory from the device's.
 fn known(runtime: &mut Runtime, address: u64) -> Result<PointerInfo> {
@@ -46,7 +38,7 @@ fn tell(runtime: &mut Runtime, to: Word, key: u32, address: u64) -> Result {
 
 fn device_of(runtime: &Runtime, properties: Ptr<PhysicalProperties>) -> Result<usize> {
     const LOCATION: usize = 8;
-    properties.field::<Location>(LOCATION).get()?.device(runtime)
+    runtime.device(properties.field::<Location>(LOCATION).get()?.on_device()?)
 }
 
 api! {
@@ -60,8 +52,11 @@ api! {
         let info = known(runtime, address).map_err(|_| Status::SYMBOL_NOT_FOUND.quietly())?;
         base.offer(info.base).and(size.offer(info.size))
     }
-    cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(runtime, address: u64, bytes: u64, _device: i32, stream: Handle) {
-        runtime.check_managed(address, bytes).and_then(|()| runtime.submit(stream, Work::Empty))
+    cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(runtime, address: u64, bytes: u64, device: i32, stream: Handle) {
+        runtime.prefetch(address, bytes, Location::numbered(device), 0, stream)
+    }
+    cuMemAdvise(runtime, address: u64, bytes: u64, advice: u32, device: i32) {
+        runtime.advise(address, bytes, advice, Location::numbered(device))
     }
 
     cuMemGetAllocationGranularity(runtime, to: Ptr<u64>, properties: Ptr<PhysicalProperties>) {
@@ -85,10 +80,10 @@ api! {
     cuMemUnmap(runtime, address: u64, size: u64) { runtime.unmap_physical(address, size) }
     cuMemSetAccess(runtime, address: u64, size: u64, accesses: Ptr<Access>, count: usize) {
         accesses.read(count)?.into_iter().try_for_each(|Access { location, flags }| {
-            runtime.set_access(address, size, location.device(runtime)?, flags)
+            runtime.set_access(address, size, runtime.device(location.on_device()?)?, flags)
         })
     }
     cuMemGetAccess(runtime, to: Ptr<u64>, location: Ptr<Location>, address: u64) {
-        to.set(runtime.access(address, location.get()?.device(runtime)?)?.into())
+        to.set(runtime.access(address, runtime.device(location.get()?.on_device()?)?)?.into())
     }
 }

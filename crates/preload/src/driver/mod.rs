@@ -12,9 +12,6 @@ mod refused;
 
 use runtime::{Result, Runtime, Status};
 
-const BEFORE_INITIALIZATION: [&str; 5] =
-    ["cuInit", "cuDriverGetVersion", "cuGetErrorName", "cuGetErrorString", "cuGetProcAddress"];
-
 /// Calls that start with one of these work in the current context, unless they are given a stream.
 const IN_CONTEXT: [&str; 16] = [
     "cuArray3DCreate",
@@ -37,7 +34,7 @@ const IN_CONTEXT: [&str; 16] = [
 
 /// What the driver checks before it looks at a call's arguments.
 pub fn admit(runtime: &mut Runtime, api: &str) -> Result {
-    if !runtime.is_driver_initialized() && !BEFORE_INITIALIZATION.contains(&api) {
+    if !runtime.is_driver_initialized() && runtime.call_needs_device() && api != "cuInit" {
         // Libraries learn in this way whether they must initialize it.
         let is_probe = matches!(api, "cuCtxGetCurrent" | "cuCtxGetDevice" | "cuDevicePrimaryCtxGetState");
         let status = Status::INITIALIZATION;
@@ -47,23 +44,4 @@ pub fn admit(runtime: &mut Runtime, api: &str) -> Result {
         runtime.current_context()?;
     }
     Ok(())
-}
-
-/// A `CUmemLocation`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Location {
-    kind: u32,
-    id: i32,
-}
-
-impl Location {
-    fn device(self, runtime: &Runtime) -> Result<usize> {
-        const DEVICE: u32 = 1;
-        match self.kind {
-            0 => Err(Status::INVALID_VALUE.because("the location has no type")),
-            DEVICE => runtime.device(self.id),
-            _ => Err(runtime::Failure::unsupported("pools and mappings of host memory")),
-        }
-    }
 }

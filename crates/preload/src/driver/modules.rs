@@ -7,8 +7,9 @@ use std::ffi::c_char;
 
 const EAGER_LOADING: u32 = 1;
 
-/// Fills in the `CUjit_option`s that are results. Nothing is compiled here, so the logs are empty.
-fn answer_options(count: u32, keys: Ptr<u32>, values: Ptr<Word>) -> Result {
+/// Fills in the `CUjit_option`s that are results, of which the logs are empty. Gives those for ptxas.
+fn take_options(count: u32, keys: Ptr<u32>, values: Ptr<Word>) -> Result<String> {
+    const MAX_REGISTERS: u32 = 0;
     const WALL_TIME: u32 = 2;
     const LOGS: [(u32, u32); 2] = [(3, 4), (5, 6)];
     let keys = keys.read(count as usize)?;
@@ -19,7 +20,14 @@ fn answer_options(count: u32, keys: Ptr<u32>, values: Ptr<Word>) -> Result {
         }
         size.set(Ptr::NULL)?;
     }
-    slot(WALL_TIME).map_or(Ok(()), |time| time.set(Ptr::NULL))
+    slot(WALL_TIME).map_or(Ok(()), |time| time.set(Ptr::NULL))?;
+    let registers = slot(MAX_REGISTERS).map(Ptr::get).transpose()?.map(|value| value.address() as u32);
+    Ok(registers.filter(|most| *most > 0).map(|most| format!("--maxrregcount={most}")).unwrap_or_default())
+}
+
+fn with_options(mut units: Vec<String>, options: &str) -> Vec<String> {
+    units.iter_mut().for_each(|unit| ptx::notes::add_options(unit, options));
+    units
 }
 
 fn read_file(path: Ptr<c_char>) -> Result<Vec<u8>> {
@@ -29,12 +37,13 @@ fn read_file(path: Ptr<c_char>) -> Result<Vec<u8>> {
 
 fn load(runtime: &mut Runtime, to: Ptr<Handle>, units: Vec<String>) -> Result {
     runtime.usable()?;
-    let module = runtime.add_module(code::of_texts(units), false);
+    let module = runtime.add_module(Box::new(|| Ok(units)), false);
     runtime.kernel_names(module).and_then(|_| to.set(module))
 }
 
 fn add_to_link(runtime: &mut Runtime, link: Handle, image: &[u8]) -> Result {
-    runtime.link(link)?.units.extend(code::in_image(image)?);
+    let link = runtime.link(link)?;
+    link.units.extend(with_options(code::in_image(image)?, &link.options));
     Ok(())
 }
 
@@ -44,17 +53,17 @@ api! {
         load(runtime, to, code::at(image)?)
     }
     cuModuleLoadDataEx(runtime, to: Ptr<Handle>, image: Word, count: u32, keys: Ptr<u32>, values: Ptr<Word>) {
-        answer_options(count, keys, values).and_then(|()| load(runtime, to, code::at(image)?))
+        load(runtime, to, with_options(code::at(image)?, &take_options(count, keys, values)?))
     }
     cuLibraryLoadData | cudaLibraryLoadData(
         runtime, to: Ptr<Handle>, image: Word, keys: Ptr<u32>, values: Ptr<Word>, count: u32,
     ) {
-        answer_options(count, keys, values).and_then(|()| load(runtime, to, code::at(image)?))
+        load(runtime, to, with_options(code::at(image)?, &take_options(count, keys, values)?))
     }
     cuLibraryLoadFromFile | cudaLibraryLoadFromFile(
         runtime, to: Ptr<Handle>, path: Ptr<c_char>, keys: Ptr<u32>, values: Ptr<Word>, count: u32,
     ) {
-        answer_options(count, keys, values).and_then(|()| load(runtime, to, code::in_image(&read_file(path)?)?))
+        load(runtime, to, with_options(code::in_image(&read_file(path)?)?, &take_options(count, keys, values)?))
     }
     cuModuleUnload | cuLibraryUnload | cudaLibraryUnload(runtime, module: Handle) { runtime.remove_module(module) }
     cuModuleGetLoadingMode(_, to: Ptr<u32>) { to.set(EAGER_LOADING) }
@@ -86,7 +95,7 @@ api! {
     }
 
     cuLinkCreate | cuLinkCreate_v2(runtime, count: u32, keys: Ptr<u32>, values: Ptr<Word>, to: Ptr<Handle>) {
-        answer_options(count, keys, values).and_then(|()| to.create(|| Ok(runtime.create_link())))
+        to.create(|| Ok(runtime.create_link(take_options(count, keys, values)?)))
     }
     cuLinkAddData | cuLinkAddData_v2(runtime, link: Handle, _kind: u32, data: Word, size: usize) {
         add_to_link(runtime, link, &data.bytes(size)?)

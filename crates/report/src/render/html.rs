@@ -13,13 +13,15 @@ pub fn page(report: &Report) -> String {
     let (command, summary) = (escape_markup(&report.command.join(" ")), escape_markup(&report.summary()));
     let findings: String = report.findings.iter().map(finding).collect();
     let incomplete: String = report.incomplete.iter().map(incomplete).collect();
+    let blind_spots: String =
+        report.blind_spots.iter().map(|spot| format!("<p>Not checked: {}.</p>", escape_markup(spot))).collect();
     let checks: Vec<&str> = report.checks.iter().map(|check| check.name()).collect();
     format!(
         r#"<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>cuwhy: {command}</title><style>{style}</style></head>
-<body><header><h1>cuwhy <code>{command}</code></h1><p>{summary}. Checks: {checks}.</p></header>
+<body><header><h1>cuwhy <code>{command}</code></h1><p>{summary}. Checks: {checks}.</p>{blind_spots}</header>
 <main>{findings}{incomplete}</main></body></html>
 "#,
         style = include_str!("page.css"),

@@ -62,7 +62,9 @@ impl Terminal {
     pub(super) fn report(self, report: &Report) -> String {
         let findings = report.findings.iter().map(|finding| self.finding(finding));
         let incomplete = report.incomplete.iter().map(|incomplete| self.incomplete(incomplete));
-        findings.chain(incomplete).chain([self.remark(&report.summary())]).collect::<Vec<_>>().join("\n\n") + "\n"
+        let blind_spots = report.blind_spots.iter().map(|spot| self.remark(&format!("not checked: {spot}")));
+        let remarks = blind_spots.chain([self.remark(&report.summary())]);
+        findings.chain(incomplete).chain(remarks).collect::<Vec<_>>().join("\n\n") + "\n"
     }
 
     fn renderer(self) -> Renderer {

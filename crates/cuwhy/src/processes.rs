@@ -1,0 +1,60 @@
+//! The processes that use CUDA, and what each would leave unsaid if it ended now.
+
+use crate::descendants;
+use report::{Finding, Pulse, SharedPulse};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The pulses of ended processes are let go in batches of this size.
+const SWEEP_EVERY: usize = 256;
+
+#[derive(Default)]
+pub struct Processes {
+    attached: BTreeSet<u32>,
+    pulses: Vec<(u32, SharedPulse)>,
+    /// Those of the pulses that have been let go.
+    past_launches: u64,
+    /// Findings whose explanation has not come yet, by process.
+    pub provisional: BTreeMap<u32, Vec<Finding>>,
+}
+
+impl Processes {
+    pub fn attach(&mut self, process: u32) {
+        self.attached.insert(process);
+    }
+
+    pub fn is_attached(&self, process: u32) -> bool {
+        self.attached.contains(&process)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.attached.len() as u64
+    }
+
+    pub fn add_pulse(&mut self, process: u32, pulse: SharedPulse) {
+        self.pulses.push((process, pulse));
+        if self.pulses.len().is_multiple_of(SWEEP_EVERY) {
+            let is_over = |(id, pulse): &mut (u32, SharedPulse)| !descendants::exists(*id) && !pulse.busy.load(Relaxed);
+            self.past_launches +=
+                self.pulses.extract_if(.., is_over).map(|(_, pulse)| pulse.launches.load(Relaxed)).sum::<u64>();
+        }
+    }
+
+    pub fn launches(&self) -> u64 {
+        self.past_launches + self.pulses.iter().map(|(_, pulse)| pulse.launches.load(Relaxed)).sum::<u64>()
+    }
+
+    pub fn interrupt_launches(&self) {
+        self.pulses.iter().for_each(|(_, pulse)| pulse.interrupt.store(true, Relaxed));
+    }
+
+    /// The processes that are inside a launch, or that ended inside one.
+    pub fn busy(&self) -> impl Iterator<Item = (u32, &Pulse)> {
+        self.pulses.iter().filter(|(_, pulse)| pulse.busy.load(Relaxed)).map(|(id, pulse)| (*id, &**pulse))
+    }
+
+    /// Some launch that is running now.
+    pub fn running(&self) -> Option<&Pulse> {
+        self.busy().find(|(id, _)| descendants::exists(*id)).map(|(_, pulse)| pulse)
+    }
+}

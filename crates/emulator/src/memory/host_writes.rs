@@ -1,0 +1,51 @@
+//! Learns which bytes of pinned and managed memory the host has written, though its stores are not seen.
+//!
+//! Such memory starts out filled with a mark. A word that still holds it when the device looks is unwritten. CUDA does
+//! not clear this memory, so a correct program cannot tell. Read as any float type, the mark is nearly zero.
+
+use super::Storage;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+const MARK: [u8; 4] = [0xa7, 0x9d, 0xb5, 0x91];
+/// A word of the bitmap covers this many bytes.
+const LINE: u64 = 64;
+/// In more random data than this, a lone word may equal the mark by chance.
+const TRUSTED_BYTES: u64 = 64 << 10;
+
+/// The mark's byte at an offset.
+pub fn mark_at(offset: u64) -> u8 {
+    MARK[offset as usize % MARK.len()]
+}
+
+impl Storage {
+    pub(super) fn write_marks(&self, range: Range<u64>) {
+        const PIECE: usize = 4096;
+        let length = PIECE.min((range.end - range.start) as usize);
+        let marks: Vec<u8> = (range.start..).take(length).map(mark_at).collect();
+        for start in range.clone().step_by(PIECE) {
+            self.write(start, &marks[..PIECE.min((range.end - start) as usize)]);
+        }
+    }
+
+    /// A word of the bitmap, brought up to date.
+    #[cold]
+    pub(super) fn learn(&self, line: usize) -> u64 {
+        let (start, known) = (line as u64 * LINE, self.bitmap()[line].load(Relaxed));
+        let mut bytes = [0; LINE as usize];
+        // Too few bytes are left after the last whole word to tell data from the mark, so they count as written.
+        self.read(start, &mut bytes[..(LINE.min(self.len() - start) / 4 * 4) as usize]);
+        let mut marked = 0u64;
+        for (index, word) in bytes.as_chunks::<4>().0.iter().enumerate() {
+            let open = !known >> (index * 4) & 0xf;
+            if (0..4).all(|byte| open >> byte & 1 == 0 || word[byte] == MARK[byte]) {
+                marked |= open << (index * 4);
+            }
+        }
+        let is_inner = line != 0 && start + LINE < self.len();
+        if self.len() > TRUSTED_BYTES && is_inner && known == 0 && marked.count_ones() == 4 {
+            marked = 0;
+        }
+        self.bitmap()[line].fetch_or(!marked, Relaxed) | !marked
+    }
+}
