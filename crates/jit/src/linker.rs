@@ -58,6 +58,8 @@ impl Link {
         if !for_optimizer.is_empty() {
             units.insert(0, self.optimized(&for_optimizer, name)?);
         }
+        let limit = crate::register_limit(self.options.iter().map(CString::as_c_str));
+        units.iter_mut().for_each(|unit| ptx::notes::add_options(unit, &limit));
         // A real driver cannot load several units as one image, and an archive is mostly the device runtime.
         let stands_alone = units.len() == 1 && !self.inputs.iter().any(|(_, bytes)| image::is_archive(bytes));
         (stands_alone || SETTINGS.as_ref()?.device == Device::Cpu).then(|| image::link(&units))

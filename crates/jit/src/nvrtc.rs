@@ -3,9 +3,11 @@
 
 use crate::SETTINGS;
 use crate::real::{self, Code, SUCCESS, call};
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, path};
 
 const INTERNAL_ERROR: Code = 11;
@@ -15,6 +17,13 @@ const LEFT_ALONE: [&CStr; 6] =
 
 type Program = usize;
 type Text = *const c_char;
+
+/// What to append to the PTX of each program that was compiled with options for ptxas.
+static NOTES: Mutex<BTreeMap<Program, String>> = Mutex::new(BTreeMap::new());
+
+fn notes() -> MutexGuard<'static, BTreeMap<Program, String>> {
+    NOTES.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub fn export(name: &str) -> Option<usize> {
     let function = match name {
@@ -70,6 +79,11 @@ unsafe extern "C" fn nvrtcCompileProgram(program: Program, count: i32, given: *c
     // SAFETY: the program passes `count` options, and the call is passed on with its own signature.
     unsafe {
         let options = usize::try_from(count).ok().and_then(|count| real::options(given, count));
+        let mut note = String::new();
+        ptx::notes::add_options(&mut note, &crate::register_limit(options.iter().flatten().copied()));
+        // A handle may be given out again.
+        notes().remove(&program);
+        notes().extend((!note.is_empty()).then_some((program, note)));
         let lacking = options.filter(|options| SETTINGS.is_some() && !LEFT_ALONE.iter().any(|on| options.contains(on)));
         let more =
             lacking.map(|options| options.into_iter().chain([c"-lineinfo"]).map(CStr::as_ptr).collect::<Vec<_>>());
@@ -78,25 +92,46 @@ unsafe extern "C" fn nvrtcCompileProgram(program: Program, count: i32, given: *c
     }
 }
 
-/// Calls `for_ptx` if the program has both a cubin and PTX, and else `for_cubin`.
-unsafe fn get(for_ptx: &str, for_cubin: &str, program: Program, to: usize) -> Code {
-    // SAFETY: all four getters take a program and a pointer.
-    let ask = |name, to| unsafe { call!(INTERNAL_ERROR, name, program => Program, to => usize) };
-    let has = |name| {
+/// # Safety
+/// `to` must be what the getter `name` takes after the program.
+unsafe fn ask(name: &str, program: Program, to: usize) -> Code {
+    // SAFETY: all getters take a program and a pointer.
+    unsafe { call!(INTERNAL_ERROR, name, program => Program, to => usize) }
+}
+
+/// The size of the program's PTX with its NUL, and the note for its end, if that is to stand in for its cubin.
+fn stand_in(program: Program) -> Option<(usize, String)> {
+    let size_of = |name| {
         let mut size = 0usize;
-        ask(name, &raw mut size as usize) == SUCCESS && size > 1
+        // SAFETY: both names are of getters for a size.
+        (unsafe { ask(name, program, &raw mut size as usize) } == SUCCESS && size > 1).then_some(size)
     };
-    ask(if SETTINGS.is_some() && has("nvrtcGetCUBINSize") && has("nvrtcGetPTXSize") { for_ptx } else { for_cubin }, to)
+    SETTINGS.and_then(|_| size_of("nvrtcGetCUBINSize"))?;
+    Some((size_of("nvrtcGetPTXSize")?, notes().get(&program).cloned().unwrap_or_default()))
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn nvrtcGetCUBINSize(program: Program, to: usize) -> Code {
+unsafe extern "C" fn nvrtcGetCUBINSize(program: Program, to: *mut usize) -> Code {
     // SAFETY: the arguments are the program's own.
-    unsafe { get("nvrtcGetPTXSize", "nvrtcGetCUBINSize", program, to) }
+    unsafe {
+        let Some((size, note)) = stand_in(program).filter(|_| !to.is_null()) else {
+            return ask("nvrtcGetCUBINSize", program, to as usize);
+        };
+        to.write(size + note.len());
+    }
+    SUCCESS
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn nvrtcGetCUBIN(program: Program, to: usize) -> Code {
+unsafe extern "C" fn nvrtcGetCUBIN(program: Program, to: *mut u8) -> Code {
     // SAFETY: the program has made room for the size that it was told.
-    unsafe { get("nvrtcGetPTX", "nvrtcGetCUBIN", program, to) }
+    unsafe {
+        let Some((size, note)) = stand_in(program) else { return ask("nvrtcGetCUBIN", program, to as usize) };
+        let code = ask("nvrtcGetPTX", program, to as usize);
+        if code == SUCCESS {
+            let ending = note + "\0";
+            to.add(size - 1).copy_from(ending.as_ptr(), ending.len());
+        }
+        code
+    }
 }
