@@ -29,6 +29,8 @@ pub fn export(name: &str) -> Option<usize> {
     let function = match name {
         "nvrtcCreateProgram" => nvrtcCreateProgram as *const (),
         "nvrtcCompileProgram" => nvrtcCompileProgram as _,
+        "nvrtcGetPTXSize" => nvrtcGetPTXSize as _,
+        "nvrtcGetPTX" => nvrtcGetPTX as _,
         "nvrtcGetCUBINSize" => nvrtcGetCUBINSize as _,
         "nvrtcGetCUBIN" => nvrtcGetCUBIN as _,
         _ => return None,
@@ -99,39 +101,65 @@ unsafe fn ask(name: &str, program: Program, to: usize) -> Code {
     unsafe { call!(INTERNAL_ERROR, name, program => Program, to => usize) }
 }
 
-/// The size of the program's PTX with its NUL, and the note for its end, if that is to stand in for its cubin.
-fn stand_in(program: Program) -> Option<(usize, String)> {
-    let size_of = |name| {
-        let mut size = 0usize;
-        // SAFETY: both names are of getters for a size.
-        (unsafe { ask(name, program, &raw mut size as usize) } == SUCCESS && size > 1).then_some(size)
-    };
-    SETTINGS.and_then(|_| size_of("nvrtcGetCUBINSize"))?;
-    Some((size_of("nvrtcGetPTXSize")?, notes().get(&program).cloned().unwrap_or_default()))
+/// What a getter of a size gives, if the program has such an output.
+fn output_size(getter: &str, program: Program) -> Option<usize> {
+    let mut size = 0usize;
+    // SAFETY: the getter takes a pointer to a size.
+    (unsafe { ask(getter, program, &raw mut size as usize) } == SUCCESS && size > 1).then_some(size)
+}
+
+fn ptx_stands_in(program: Program) -> bool {
+    SETTINGS.is_some()
+        && ["nvrtcGetCUBINSize", "nvrtcGetPTXSize"].iter().all(|getter| output_size(getter, program).is_some())
+}
+
+/// The size of the program's own PTX with its NUL, and the note that is to follow it.
+fn noted(program: Program) -> Option<(usize, String)> {
+    let note = notes().get(&program).cloned()?;
+    Some((output_size("nvrtcGetPTXSize", program)?, note))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvrtcGetPTXSize(program: Program, to: *mut usize) -> Code {
+    // SAFETY: the arguments are the program's own, and the real call has accepted them.
+    unsafe {
+        let code = ask("nvrtcGetPTXSize", program, to as usize);
+        if let Some((size, note)) = noted(program).filter(|_| code == SUCCESS) {
+            to.write(size + note.len());
+        }
+        code
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvrtcGetPTX(program: Program, to: *mut u8) -> Code {
+    // SAFETY: the program has made room for the size that it was told.
+    unsafe {
+        let code = ask("nvrtcGetPTX", program, to as usize);
+        if let Some((size, note)) = noted(program).filter(|_| code == SUCCESS) {
+            let ending = note + "\0";
+            to.add(size - 1).copy_from(ending.as_ptr(), ending.len());
+        }
+        code
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvrtcGetCUBINSize(program: Program, to: *mut usize) -> Code {
     // SAFETY: the arguments are the program's own.
     unsafe {
-        let Some((size, note)) = stand_in(program).filter(|_| !to.is_null()) else {
-            return ask("nvrtcGetCUBINSize", program, to as usize);
-        };
-        to.write(size + note.len());
+        if ptx_stands_in(program) {
+            nvrtcGetPTXSize(program, to)
+        } else {
+            ask("nvrtcGetCUBINSize", program, to as usize)
+        }
     }
-    SUCCESS
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn nvrtcGetCUBIN(program: Program, to: *mut u8) -> Code {
     // SAFETY: the program has made room for the size that it was told.
     unsafe {
-        let Some((size, note)) = stand_in(program) else { return ask("nvrtcGetCUBIN", program, to as usize) };
-        let code = ask("nvrtcGetPTX", program, to as usize);
-        if code == SUCCESS {
-            let ending = note + "\0";
-            to.add(size - 1).copy_from(ending.as_ptr(), ending.len());
-        }
-        code
+        if ptx_stands_in(program) { nvrtcGetPTX(program, to) } else { ask("nvrtcGetCUBIN", program, to as usize) }
     }
 }
