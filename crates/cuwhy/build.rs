@@ -12,17 +12,18 @@ fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap());
     let workspace = package.ancestors().nth(2).unwrap();
-    // Beside the profiles' directories, so that all share one optimized build. The outer cargo has locked its own.
+    // The outer cargo has locked its own directory.
     let target_dir = out.ancestors().nth(4).unwrap().join("preload");
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     // Clippy makes no executable, so it needs no libraries.
     let linting = env::var_os("CLIPPY_ARGS").is_some();
+    let (target, profile) = (env::var("TARGET").unwrap(), env::var("PROFILE").unwrap());
     if !linting {
-        build(workspace, &target_dir);
+        build(workspace, &target_dir, &target, profile == "release");
     }
     let mut hasher = DefaultHasher::new();
     for name in LIBRARIES {
-        let library = target_dir.join(format!("release/libcuwhy_{name}.so"));
+        let library = target_dir.join(format!("{target}/{profile}/libcuwhy_{name}.so"));
         let bytes = if linting { Vec::new() } else { read_and_watch(&library, &target_dir) };
         hasher.write(&bytes);
         fs::write(out.join(name), bytes).unwrap();
@@ -31,12 +32,15 @@ fn main() {
     println!("cargo::rustc-env=CUWHY_LIBRARY_HASH={:016x}", hasher.finish());
 }
 
-fn build(workspace: &Path, target_dir: &Path) {
+fn build(workspace: &Path, target_dir: &Path, target: &str, is_release: bool) {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap());
-    cargo.args(["build", "--release", "--target-dir"]).arg(target_dir);
+    cargo
+        .args(["build", "--locked", "--target", target, "--target-dir"])
+        .arg(target_dir)
+        .args(is_release.then_some("--release"));
     cargo.args(LIBRARIES.map(|name| format!("--package=cuwhy-{name}")));
     // Flags meant for the outer build, such as maturin's, would make the libraries rebuild for each of them.
-    cargo.current_dir(workspace).env_remove("CARGO_ENCODED_RUSTFLAGS").env_remove("CARGO_BUILD_TARGET");
+    cargo.current_dir(workspace).env_remove("CARGO_ENCODED_RUSTFLAGS");
     assert!(cargo.status().unwrap().success(), "the preloaded libraries did not build");
 
     let crates = fs::read_dir(workspace.join("crates")).unwrap().map(|entry| entry.unwrap().path().join("Cargo.toml"));
@@ -48,7 +52,7 @@ fn build(workspace: &Path, target_dir: &Path) {
 fn build_runtime_facade(out: &Path) -> Vec<u8> {
     fs::write(out.join("versions"), "libcudart.so.11.0 {}; libcudart.so.12 {}; libcudart.so.13 {};").unwrap();
     let link = |name: &str, flags: &[&str]| {
-        let mut cc = Command::new("cc");
+        let mut cc = Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()));
         cc.args(["-shared", "-nostdlib", "-xc", "/dev/null", "-o", name]).args(flags).current_dir(out);
         assert!(cc.status().unwrap().success(), "cc could not link {name}");
     };

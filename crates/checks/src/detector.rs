@@ -11,7 +11,7 @@ use crate::shadow::{Context, Shadow, Touch};
 use crate::{Needs, Options, Scrutiny};
 use emulator::{
     Access, AccessKind, BlockId, Conflict, Gate, Geometry, Launch, Missing, Object, Observer, Order, Pattern, Region,
-    SiteId, Strength, Sync,
+    Shortcut, SiteId, Strength, Sync,
 };
 use rustc_hash::FxHashMap;
 
@@ -75,7 +75,9 @@ impl<'a> Detector<'a> {
             geometry: Geometry::new(launch.block),
             clustered: launch.cluster_size() > 1,
             screen,
-            early: options.starts_early.then(|| Screen::new(launch, true, needs, None)),
+            early: options
+                .starts_early
+                .then(|| Screen::new(launch, Options { footprint: true, ..options }, needs, None)),
             block: Box::default(),
             running: false,
             waiting: FxHashMap::default(),
@@ -114,6 +116,44 @@ impl<'a> Detector<'a> {
         if !whole {
             self.want(Scrutiny::Thorough);
         }
+    }
+
+    /// Whether an access needs no look at a shadow. A run without shadows that finds it needs them asks for another.
+    #[inline]
+    fn is_cleared_cheaply(
+        &mut self,
+        access: &Access,
+        context: &Context,
+        (region, is_own): (u64, bool),
+        is_tracked: bool,
+    ) -> bool {
+        if self.options.exact {
+            return false;
+        }
+        // A lone thread can race only with its own asynchronous copies, and those bring in the shadow.
+        let is_alone = self.geometry.threads == 1 && !self.needs.shadow;
+        let mut is_cleared = !is_tracked || is_alone;
+        if !is_cleared && is_own {
+            let guesses = self.needs.scrutiny == Scrutiny::Guess;
+            match self.block.epoch.admit(region, access.pattern, context, &self.geometry, guesses) {
+                Admission::Safe => {
+                    self.screen.shortcuts.note(Shortcut::Epoch);
+                    is_cleared = true;
+                }
+                _ => self.spill(region),
+            }
+        }
+        if self.needs.shadow {
+            return is_cleared;
+        }
+        if !is_cleared {
+            let Block { owners, clocks, .. } = &mut *self.block;
+            self.screen.shortcuts.note(Shortcut::Owners);
+            self.wanted.shadow |= !owners.admit(region, (access.pattern, access.pattern.span().end), context, clocks);
+        }
+        // When a copy lands, it is entered in the shadow.
+        self.wanted.shadow |= access.order.strength == Strength::Async;
+        true
     }
 
     fn land(&mut self, threads: &emulator::LaneSet, groups_left: Option<u32>) {
@@ -225,26 +265,7 @@ impl Observer for Detector<'_> {
             return;
         }
         let context = self.context(access.site, access.kind, access.order);
-        let guesses = self.needs.scrutiny == Scrutiny::Guess;
-        // A lone thread can race only with its own asynchronous copies, and those bring in the shadow.
-        let is_alone = self.geometry.threads == 1 && !self.needs.shadow;
-        let mut settled = !tracked
-            || is_alone
-            || is_own
-                && matches!(
-                    self.block.epoch.admit(region, access.pattern, &context, &self.geometry, guesses),
-                    Admission::Safe
-                );
-        if !settled && is_own {
-            self.spill(region);
-        }
-        if !self.needs.shadow {
-            let (Block { owners, clocks, .. }, pattern) = (&mut *self.block, access.pattern);
-            let is_cleared = settled || owners.admit(region, (pattern, pattern.span().end), &context, clocks);
-            // When a copy lands, it is entered in the shadow.
-            self.wanted.shadow |= !is_cleared || access.order.strength == Strength::Async;
-            settled = true;
-        }
+        let is_cleared = self.is_cleared_cheaply(access, &context, (region, is_own), tracked);
         let Block { clocks, own, flights, .. } = &mut *self.block;
         flights.check(region, access.pattern, id.index, conflicts);
         let ledger = match access.region {
@@ -253,7 +274,7 @@ impl Observer for Detector<'_> {
             Region::Shared { .. } => &mut self.clusters.entry(id.cluster).or_default().shared,
         };
         let mut races = Vec::new();
-        if !settled {
+        if !is_cleared {
             let context = ledger.shadow.context(context);
             for touch in touches(region, access.pattern, context) {
                 let together = |&other: &usize| {

@@ -34,8 +34,8 @@ pub struct Options {
     pub footprint: bool,
     /// The launch may start before the one that it follows has ended.
     pub starts_early: bool,
-    /// No loop runs as native code.
-    pub interpret: bool,
+    /// No shortcut is taken.
+    pub exact: bool,
 }
 
 pub struct Checked {
@@ -108,16 +108,16 @@ impl Needs {
 /// Runs a launch to its end.
 pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control: &Control) -> Checked {
     let is_joint = launch.cluster_size() > 1 || launch.cooperative;
-    let least = Needs::of(if is_joint { Scrutiny::Precise } else { Scrutiny::Guess });
+    let least = Needs::of(if is_joint || options.exact { Scrutiny::Precise } else { Scrutiny::Guess });
     let mut needs = Needs::recall(&launch.kernel).and(least);
     loop {
         let scrutiny = needs.scrutiny;
-        let Options { uninit, race, sync, seed, footprint, interpret, .. } = options;
+        let Options { uninit, race, sync, seed, footprint, exact, .. } = options;
         let run = RunOptions {
             uninit,
             sync,
             seed,
-            interpret,
+            exact,
             journal: race || uninit,
             serial: race && scrutiny == Scrutiny::Precise,
         };
@@ -128,10 +128,10 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
                 early_footprint: Vec::new(),
             };
         }
-        let guess = (scrutiny != Scrutiny::Thorough && !needs.surprises && !footprint)
+        let guess = (scrutiny != Scrutiny::Thorough && !needs.surprises && !footprint && !exact)
             .then(|| launch.kernel.expected_accesses(&launch.arguments, memory));
         let (mut outcome, mut screens) = emulator::run(launch, memory, run, control, &|work| {
-            let screen = Screen::new(launch, footprint, needs, guess.as_deref());
+            let screen = Screen::new(launch, options, needs, guess.as_deref());
             let mut detector = Detector::new(launch, options, needs, screen);
             work(Some(&mut detector));
             detector.finish()
@@ -139,6 +139,7 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
         let asked = screens.iter().map(|(.., wanted)| *wanted).fold(needs, Needs::and);
         let early = screens.iter_mut().filter_map(|(_, early, _)| early.take()).reduce(Screen::merge);
         let screen = screens.into_iter().map(|(screen, ..)| screen).reduce(Screen::merge);
+        outcome.shortcuts += screen.as_ref().map(|screen| screen.shortcuts).unwrap_or_default();
         let wanted = screen.as_ref().map_or(asked, |screen| screen.verdict().and(asked));
         if !race || wanted == needs || control.interrupt.load(Relaxed) {
             let footprint = screen.filter(|_| footprint).map(|screen| screen.footprint(memory)).unwrap_or_default();

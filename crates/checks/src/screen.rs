@@ -4,9 +4,10 @@
 
 use crate::territory::Territory;
 use crate::walk::Walk;
-use crate::{Needs, Scrutiny, Touched};
+use crate::{Needs, Options, Scrutiny, Touched};
 use emulator::{
-    Access, AccessKind, DeviceMemory, Geometry, Launch, Object, Order, Pattern, Scope, SiteId, Strength, push_runs,
+    Access, AccessKind, DeviceMemory, Geometry, Launch, Object, Order, Pattern, Scope, Shortcut, ShortcutCounts,
+    SiteId, Strength, push_runs,
 };
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, PoisonError};
@@ -96,6 +97,8 @@ pub(crate) struct Screen {
     territories: FxHashMap<u64, Territory>,
     /// Two blocks' territories may overlap.
     pub contested: bool,
+    is_exact: bool,
+    pub shortcuts: ShortcutCounts,
 }
 
 impl Usage {
@@ -111,9 +114,10 @@ impl Usage {
 
 impl Screen {
     /// Given a guess at the launch's accesses, it tracks only those which that guess says could conflict.
-    pub fn new(launch: &Launch, for_footprint: bool, needs: Needs, guess: Option<&[(u64, AccessKind, Order)]>) -> Self {
+    pub fn new(launch: &Launch, options: Options, needs: Needs, guess: Option<&[(u64, AccessKind, Order)]>) -> Self {
         /// Learning that bitmaps are needed wastes a few blocks.
         const WORTH_A_TRY: u64 = 64;
+        let for_footprint = options.footprint;
         let [width, height, depth] = launch.block.map(u64::from);
         let (record, always_tracked) = match needs.scrutiny {
             _ if for_footprint => (Record::Bitmaps, 1 << WRITE),
@@ -140,6 +144,8 @@ impl Screen {
             record,
             territories: FxHashMap::default(),
             contested: false,
+            is_exact: options.exact,
+            shortcuts: ShortcutCounts::default(),
         }
     }
 
@@ -151,6 +157,7 @@ impl Screen {
         usage.note(class, access.site);
         usage.strong |= u8::from(matches!(access.order.strength, Strength::Volatile | Strength::Atomic)) << class;
         if usage.tracked >> class & 1 == 0 {
+            self.shortcuts.note(Shortcut::Guess);
             return false;
         }
         let may_be_stale = access.order.read_only && usage.seen != 1 << READ;
@@ -160,8 +167,10 @@ impl Screen {
                 self.enter::<true>((object.id(), class), access.pattern, block);
                 return true;
             }
-            Record::Bitmaps => {}
+            Record::Bitmaps if self.is_exact => {}
+            Record::Bitmaps => self.shortcuts.note(Shortcut::Bitmap),
             Record::Territories(shape) => {
+                self.shortcuts.note(Shortcut::Territory);
                 let territory = self.territories.entry(object.id()).or_default();
                 territory.claim(access.pattern, shape, block);
                 // Only bitmaps show whether the block has written these very bytes.
@@ -172,11 +181,11 @@ impl Screen {
             Record::Elsewhere => return true,
         }
         let key = (object.id(), class);
-        if !Walk::suits(access.pattern, self.grain) {
+        if self.is_exact || !Walk::suits(access.pattern, self.grain) {
             self.enter::<false>(key, access.pattern, block);
-        } else if !self.walks.get_mut(&key).is_some_and(|walk| walk.extend(access.pattern, block))
-            && let Some(ended) = Walk::new(access.pattern, block).and_then(|walk| self.walks.insert(key, walk))
-        {
+        } else if self.walks.get_mut(&key).is_some_and(|walk| walk.extend(access.pattern, block)) {
+            self.shortcuts.note(Shortcut::Sweep);
+        } else if let Some(ended) = Walk::new(access.pattern, block).and_then(|walk| self.walks.insert(key, walk)) {
             self.enter::<false>(key, &ended.pattern(geometry), ended.block);
         }
         true
@@ -244,6 +253,7 @@ impl Screen {
 
     pub fn merge(mut self, mut other: Self) -> Self {
         self.overlap |= other.overlap;
+        self.shortcuts += other.shortcuts;
         for (id, theirs) in other.territories.drain() {
             self.territories.entry(id).or_default().absorb(theirs);
         }

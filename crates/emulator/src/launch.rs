@@ -6,8 +6,8 @@ use crate::exec::{Context, Harvest, Machine, Tracer};
 use crate::lanes::default_float_mode;
 use crate::memory::Journal;
 use crate::{
-    Control, DeviceMemory, Fault, FaultKind, Kernel, Object, Observer, RacedWords, SiteId, Stack, Start, Step, Target,
-    ThreadId, Trace, Wait,
+    Control, DeviceMemory, Fault, FaultKind, Kernel, Object, Observer, RacedWords, Shortcut, ShortcutCounts, SiteId,
+    Stack, Start, Step, Target, ThreadId, Trace, Wait,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -54,8 +54,8 @@ pub struct RunOptions {
     /// Keeps what the launch overwrites, for `DeviceMemory::undo_launch` and an exact replay.
     pub journal: bool,
     pub serial: bool,
-    /// No loop runs as native code.
-    pub interpret: bool,
+    /// No [`Shortcut`] is taken.
+    pub exact: bool,
     pub seed: u64,
 }
 
@@ -77,8 +77,7 @@ pub struct Outcome {
     pub refused_malloc: Option<RefusedMalloc>,
     /// The objects stored to, each with one site that did so.
     pub written: Vec<(Arc<Object>, SiteId)>,
-    /// How often a block ran a loop as native code.
-    pub native_loops: u64,
+    pub shortcuts: ShortcutCounts,
 }
 
 #[derive(Clone, Debug)]
@@ -123,7 +122,7 @@ pub fn run<T: Send>(
     control: &Control,
     each_core: &(dyn Fn(Work) -> T + Sync),
 ) -> (Outcome, Vec<T>) {
-    let cores = if options.serial || launch.is_serial() { 1 } else { cores::worthwhile(launch) };
+    let cores = if options.serial || options.exact || launch.is_serial() { 1 } else { cores::worthwhile(launch) };
     let (started, mut journals) = (Instant::now(), memory.begin_launch(cores));
     let context = Context::new(launch, memory, options, control, cores);
     let core = |journal: &mut Journal| {
@@ -139,6 +138,9 @@ pub fn run<T: Send>(
     launch.kernel.block_nanoseconds.store(elapsed / launch.blocks().max(1) + 1, Relaxed);
     let (harvests, results): (Vec<_>, Vec<_>) = results.into_iter().unzip();
     let mut outcome = gather(launch, memory, harvests, last_turn);
+    if cores > 1 {
+        outcome.shortcuts.note(Shortcut::Cores);
+    }
     let results =
         results.into_iter().filter_map(|result| result.map_err(|stop| outcome.stopped = Some(stop)).ok()).collect();
     (outcome, results)
@@ -170,7 +172,7 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
         stops.extend(harvest.stop);
         outcome.children.extend(harvest.children.into_iter().chain(harvest.tail_children));
         outcome.raced = outcome.raced.or(Some(harvest.raced).filter(RacedWords::may_be_harmless));
-        outcome.native_loops += harvest.native_loops;
+        outcome.shortcuts += harvest.shortcuts;
         outcome.conditions.extend(harvest.conditions);
         let refused =
             harvest.refused_malloc.map(|refused| RefusedMalloc { total_asked: harvest.heap_asked, ..refused });
@@ -217,7 +219,7 @@ pub fn uses_racing_reads(
     seed: u64,
     control: &Control,
 ) -> bool {
-    let options = RunOptions { seed, interpret: true, ..RunOptions::default() };
+    let options = RunOptions { seed, exact: true, ..RunOptions::default() };
     let rerun = rerun(launch, memory, options, control, None, Some(raced));
     rerun.ok().is_none_or(|(harvest, _)| harvest.used_racing_read || harvest.stop.is_some())
 }

@@ -16,6 +16,7 @@ mod lower;
 mod memory;
 mod native;
 mod observer;
+mod shortcut;
 mod trace;
 
 pub use address::is_device_address;
@@ -27,4 +28,5 @@ pub use lanes::{Geometry, LaneSet, Layout, Pattern, bits, vector_backend};
 pub use launch::*;
 pub use memory::{DeviceMemory, HeapOrigin, Object, ObjectKind, Start, mark_at, push_runs};
 pub use observer::*;
+pub use shortcut::{Shortcut, ShortcutCounts};
 pub use trace::*;

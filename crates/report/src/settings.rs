@@ -18,6 +18,8 @@ pub struct Settings {
     pub device: Device,
     pub checks: Checks,
     pub seed: u64,
+    /// The emulator and the race detector take no shortcut.
+    pub exact: bool,
     pub kernels: KernelFilter,
     pub api_errors: ApiErrors,
     pub emulated_devices: u32,
@@ -49,6 +51,7 @@ impl Settings {
             device,
             checks: Checks::of(device),
             seed: 0,
+            exact: std::env::var_os("CUWHY_EXACT").is_some_and(|value| value == "1"),
             kernels: KernelFilter::default(),
             api_errors: ApiErrors::default(),
             emulated_devices: 1,

@@ -104,7 +104,8 @@ impl Runtime {
     fn options(&self, checked: bool, context: &Context) -> checks::Options {
         let settings = self.findings.reporter.settings();
         let on = |check| checked && settings.checks.contains(check);
-        let can_wait = !context.overlaps && self.allocations.host_visible == 0 && self.untracked.has_room();
+        let can_wait =
+            !settings.exact && !context.overlaps && self.allocations.host_visible == 0 && self.untracked.has_room();
         let starts_early = on(Check::Race) && context.early.is_some();
         let footprint = on(Check::Race) && !can_wait || starts_early;
         // Even a launch that is not checked must mark what it writes.
@@ -116,7 +117,7 @@ impl Runtime {
             seed: settings.seed,
             footprint,
             starts_early,
-            interpret: false,
+            exact: settings.exact,
         }
     }
 

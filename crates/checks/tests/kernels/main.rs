@@ -1,5 +1,6 @@
 //! Runs kernels written in PTX through the emulator and the race detector.
 
+mod differential;
 mod happens_before;
 mod idioms;
 mod native;

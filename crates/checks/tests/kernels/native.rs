@@ -33,8 +33,8 @@ fn both_ways(body: &str) -> Outcome {
         ((results, format!("{:?}", outcome.faults)), outcome)
     };
     let [_, outcome] = [Options::default(), ALL].map(|options| {
-        let ((native, outcome), (interpreted, reference)) = (run(options), run(Options { interpret: true, ..options }));
-        assert_eq!((native, reference.native_loops), (interpreted, 0));
+        let ((native, outcome), (interpreted, reference)) = (run(options), run(Options { exact: true, ..options }));
+        assert_eq!((native, reference.shortcuts.of(emulator::Shortcut::NativeLoop)), (interpreted, 0));
         outcome
     });
     outcome
@@ -46,7 +46,7 @@ fn repeated(label: &str, body: &str) -> String {
 }
 
 /// How many loops the blocks run natively on this processor, if each of them runs so many.
-fn native_runs(per_block: u32) -> u64 {
+pub fn native_runs(per_block: u32) -> u64 {
     u64::from(per_block * BLOCKS) * u64::from(emulator::vector_backend() != "portable")
 }
 
@@ -54,7 +54,11 @@ fn native_runs(per_block: u32) -> u64 {
 fn runs_natively(body: &str) {
     let outcome = both_ways(body);
     assert!(outcome.faults.is_empty(), "{:?}", outcome.faults);
-    assert!(outcome.native_loops >= native_runs(1), "{}", outcome.native_loops);
+    assert!(
+        outcome.shortcuts.of(emulator::Shortcut::NativeLoop) >= native_runs(1),
+        "{}",
+        outcome.shortcuts.of(emulator::Shortcut::NativeLoop)
+    );
 }
 
 const GATHER: &str = "mad.lo.u32 %r2, %r0, 31, %r1; and.b32 %r2, %r2, 1023; mad.wide.u32 %d1, %r2, 16, %data;";
@@ -121,7 +125,7 @@ const SUM: &str = "ld.global.u32 %r3, [%d1]; add.u32 %r0, %r0, %r3;";
 #[test]
 fn a_pair_of_loops_runs_in_one_go() {
     let outcome = both_ways(&pair(&format!("{GATHER} {SUM} mov.u32 %r8, %r3;"), &format!("{GATHER} {SUM}")));
-    assert_eq!((outcome.faults.len(), outcome.native_loops), (0, native_runs(1)));
+    assert_eq!((outcome.faults.len(), outcome.shortcuts.of(emulator::Shortcut::NativeLoop)), (0, native_runs(1)));
 }
 
 #[test]
@@ -147,7 +151,7 @@ fn a_long_loop_sleeps_and_goes_on() {
         "setp.ne.u32 %p1, %t, 3; @%p1 bra END; mov.u32 %r9, 70000; {} END:",
         repeated("L", "mad.lo.u32 %r0, %r0, 5, %r1;")
     ));
-    assert_eq!((outcome.faults.len(), outcome.native_loops), (0, native_runs(2)));
+    assert_eq!((outcome.faults.len(), outcome.shortcuts.of(emulator::Shortcut::NativeLoop)), (0, native_runs(2)));
 }
 
 #[test]
@@ -159,7 +163,11 @@ fn one_bad_round_of_one_thread_is_found() {
         );
         let outcome = both_ways(&format!("st.local.u32 [%row], %t; {}", repeated("L", &body)));
         let [fault] = &outcome.faults[..] else { panic!("{odd}: {:?}", outcome.faults) };
-        assert_eq!((fault.thread.block, outcome.native_loops), (4, native_runs(1) * 5 / 6), "{odd}");
+        assert_eq!(
+            (fault.thread.block, outcome.shortcuts.of(emulator::Shortcut::NativeLoop)),
+            (4, native_runs(1) * 5 / 6),
+            "{odd}"
+        );
         fault.kind.clone()
     };
     let (global, local) = ("ld.global.u32 %r3, [%d2];", "ld.local.u32 %r3, [%d2];");

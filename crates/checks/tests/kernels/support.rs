@@ -3,7 +3,7 @@ use emulator::{Control, DeviceMemory, FaultKind, Launch, Missing, Module, Object
 use std::sync::Arc;
 
 pub const ALL: Options =
-    Options { uninit: true, race: true, sync: true, seed: 0, footprint: false, interpret: false, starts_early: false };
+    Options { uninit: true, race: true, sync: true, seed: 0, footprint: false, exact: false, starts_early: false };
 
 /// Makes the value in `%r1` matter, without which a racing read is no fault.
 pub const USE: &str = "and.b32 %r9, %r1, 0xffff; setp.eq.u32 %p9, %r9, 0xbeef; @%p9 trap;";
@@ -27,7 +27,7 @@ pub fn bench(body: &str, blocks: u32, threads: u32) -> Bench {
 pub fn bench_with(functions: &str, body: &str, blocks: u32, threads: u32) -> Bench {
     let text = format!(
         ".version 8.0\n.target sm_90\n.address_size 64\n{functions}
-        .entry k(.param .u64 data, .param .u64 fresh) {{
+        .entry k(.param .u64 data, .param .u64 fresh, .param .u64 input, .param .u64 output, .param .u64 counters) {{
             .reg .b32 %t, %b, %g, %slot, %r<10>;
             .reg .b64 %data, %fresh, %mine, %d<10>;
             .reg .pred %p<10>;

@@ -18,9 +18,26 @@ fn flags(source: &str) -> Vec<String> {
     line.split_whitespace().map(|flag| format!("--nvcc-flag={flag}")).collect()
 }
 
+/// Runs it without the emulator's shortcuts and with them, which must make no difference.
 fn run(place: &Place, file: &str, options: &[&str]) -> crate::support::Outcome {
     let flags = flags(&place.read(file));
-    place.run(&flags.iter().map(String::as_str).chain(options.iter().copied()).chain([file]).collect::<Vec<_>>())
+    let words: Vec<&str> = flags.iter().map(String::as_str).chain(options.iter().copied()).chain([file]).collect();
+    let exact = place.run_with(&words, |command| _ = command.env("CUWHY_EXACT", "1"));
+    let fast = place.run(&words);
+    let told = |outcome: &crate::support::Outcome| {
+        let mut findings = outcome.findings().to_vec();
+        findings.iter_mut().for_each(|finding| finding["process"] = Value::Null);
+        (outcome.status, masked(&outcome.stdout), masked(&format!("{:#}", Value::from(findings))))
+    };
+    assert!(
+        told(&fast) == told(&exact),
+        "fast:\n{}{}exact:\n{}{}",
+        fast.stdout,
+        fast.stderr,
+        exact.stdout,
+        exact.stderr
+    );
+    fast
 }
 
 /// Whether `location` is a line of `source` that carries the marker `word`.

@@ -24,7 +24,8 @@ impl<'a> Machine<'a> {
     #[inline(never)]
     pub(super) fn access(&mut self, op: &Op, memory: &Memory) -> bool {
         let (active, extent) = (self.block.active.clone(), self.block.extent);
-        if let Some(address) = self.block.frame.registers.affine(op.regs[1]).or_else(|| self.agreed_address(op))
+        if !self.context.options.exact
+            && let Some(address) = self.block.frame.registers.affine(op.regs[1]).or_else(|| self.agreed_address(op))
             && let Some((place, pattern)) = self.strided(op, memory, address, &active, &extent)
         {
             self.perform(op, memory, &place, &pattern, true);

@@ -157,6 +157,11 @@ impl<'a> Block<'a> {
         self.last_error.clear();
         self.watchdog.restart();
         (self.interprets, self.streak) = (false, (0, 0));
+        self.forget_taints();
+    }
+
+    #[inline]
+    pub fn forget_taints(&mut self) {
         if std::mem::take(&mut self.tainted) {
             self.frame.taints.clear();
             self.provenance = Provenance::default();

@@ -4,7 +4,7 @@ use super::Machine;
 use super::grid::position;
 use crate::code::{Multiply, Op, Special};
 use crate::lanes::{Affine, Reg};
-use crate::{LaneSet, MULTIPROCESSORS, bits};
+use crate::{LaneSet, MULTIPROCESSORS, Shortcut, bits};
 
 /// Time is simulated, so that runs repeat: each look at a clock finds this much gone.
 const TICKS_PER_LOOK: u64 = 1000;
@@ -108,7 +108,11 @@ impl Machine<'_> {
         let launch = self.context.launch;
         let value = match special {
             Special::Thread(axis) if launch.block[axis] == 1 => 0,
-            Special::Thread(0) => return self.set(op, Affine { base: 0, dx: 1, dy: 0 }),
+            Special::Thread(_) if self.context.options.exact => return self.rare_special(op, special),
+            Special::Thread(0) => {
+                self.harvest.shortcuts.note(Shortcut::Affine);
+                return self.set(op, Affine { base: 0, dx: 1, dy: 0 });
+            }
             Special::Thread(axis) if launch.block[3 - axis] == 1 => {
                 return self.set(op, Affine { base: 0, dx: 0, dy: 1 });
             }

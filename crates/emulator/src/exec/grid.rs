@@ -10,8 +10,8 @@ use super::{Context, Harvest, Machine, Tracer};
 use crate::collect::Key;
 use crate::memory::Journal;
 use crate::{
-    BlockId, Deadlock, FaultKind, Geometry, LaneSet, MULTIPROCESSORS, Observer, SiteId, Stop, ThreadId, Trace, Wait,
-    WaitReason,
+    BlockId, Deadlock, FaultKind, Geometry, LaneSet, MULTIPROCESSORS, Observer, Shortcut, SiteId, Stop, ThreadId,
+    Trace, Wait, WaitReason,
 };
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -142,7 +142,7 @@ impl<'a> Machine<'a> {
         const WORTH_A_PLAN: u64 = 16;
         !self.context.launch.is_serial()
             && self.tracer.is_none()
-            && self.context.raced.is_none()
+            && !self.context.options.exact
             && turns_left >= WORTH_A_PLAN * self.context.cores as u64
     }
 
@@ -173,9 +173,11 @@ impl<'a> Machine<'a> {
                 && stretches.is_due()
                 && let Some(stretch) = self.stretch(&follower, queue.claimed.end - turn)
             {
+                self.harvest.shortcuts.note(Shortcut::Stretch);
                 self.run_stretch(&mut follower, &stretch, queue);
                 (misses, stretches) = (0, Backoff::default());
             } else if may_follow && self.follow(&mut follower) {
+                self.harvest.shortcuts.note(Shortcut::Plan);
                 self.retire();
                 misses = 0;
             } else {
@@ -192,6 +194,7 @@ impl<'a> Machine<'a> {
         let index = self.cluster_at(turn, queue.turns);
         (self.block.id, self.block.turn) = (BlockId { index, cluster: index, rank: 0 }, turn);
         self.block.coordinates = position(index, self.context.launch.grid);
+        self.block.forget_taints();
     }
 
     /// The current block is its first, and this core has claimed the others.
@@ -212,7 +215,10 @@ impl<'a> Machine<'a> {
                 waived = self.observer.take_if(|observer| observer.waives_repeats(&steps, left));
             }
         }
-        self.observer = self.observer.take().or(waived);
+        if waived.is_some() {
+            self.harvest.shortcuts.note(Shortcut::UnseenBlocks);
+            self.observer = waived;
+        }
     }
 
     fn claim(&mut self, queue: &mut Queue) -> Option<u64> {

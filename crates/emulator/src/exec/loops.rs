@@ -3,6 +3,7 @@
 use super::Machine;
 use super::places::Home;
 use super::schedule::State;
+use crate::Shortcut;
 use crate::code::Op;
 use crate::memory::Storage;
 use crate::native::{Candidate, Obstacle, Runner, Window};
@@ -62,7 +63,7 @@ impl<'a> Machine<'a> {
     fn run_natively_if_faster(&mut self, number: u32, rounds_so_far: u32) -> bool {
         let (block, options, function) = (&self.block, self.context.options, self.block.frame.function);
         // The watchdog judges a poll at the end of the next round, which therefore has to be interpreted.
-        let is_allowed = !(block.watched || block.interprets || block.watchdog.polled || options.interpret);
+        let is_allowed = !(block.watched || block.interprets || block.watchdog.polled || options.exact);
         let Some(candidate) = function.loops[number as usize].as_ref().filter(|_| is_allowed) else { return false };
         let saved_bytes = block.local.as_ref().filter(|_| candidate.stores).map_or(0, |local| local.len());
         let registers = &block.frame.registers;
@@ -141,6 +142,6 @@ impl<'a> Machine<'a> {
         // The loop may hang, and only the interpreter sees whether each single store changes anything.
         block.interprets |=
             sleeps && candidate.stores && block.local.as_ref().is_some_and(|local| self.native.saved.matches(local));
-        self.harvest.native_loops += 1;
+        self.harvest.shortcuts.note(Shortcut::NativeLoop);
     }
 }

@@ -38,7 +38,8 @@ use crate::collect::Collector;
 use crate::lanes::{Located, Offsets};
 use crate::memory::{Journal, Storage};
 use crate::{
-    Conflict, Control, DeviceMemory, Geometry, Launch, Observer, RefusedMalloc, RunOptions, SiteId, Stop, Sync,
+    Conflict, Control, DeviceMemory, Geometry, Launch, Observer, RefusedMalloc, RunOptions, ShortcutCounts, SiteId,
+    Stop, Sync,
 };
 use block::Block;
 use rustc_hash::FxHashMap;
@@ -95,7 +96,7 @@ pub(crate) struct Harvest {
     pub conditions: Vec<(u64, u32)>,
     pub refused_malloc: Option<RefusedMalloc>,
     pub heap_asked: u64,
-    pub native_loops: u64,
+    pub shortcuts: ShortcutCounts,
     pub raced: RacedWords,
     pub used_racing_read: bool,
     pub written: FxHashMap<u64, SiteId>,
