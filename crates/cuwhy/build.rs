@@ -28,6 +28,7 @@ fn main() {
         hasher.write(&bytes);
         fs::write(out.join(name), bytes).unwrap();
     }
+    fs::write(out.join("pages.rs"), manual_pages(&workspace.join("crates/checks/src"))).unwrap();
     hasher.write(&build_runtime_facade(&out));
     println!("cargo::rustc-env=CUWHY_LIBRARY_HASH={:016x}", hasher.finish());
 }
@@ -45,6 +46,17 @@ fn build(workspace: &Path, target_dir: &Path, target: &str, is_release: bool) {
 
     let crates = fs::read_dir(workspace.join("crates")).unwrap().map(|entry| entry.unwrap().path().join("Cargo.toml"));
     crates.chain([workspace.join("Cargo.toml"), workspace.join("Cargo.lock")]).for_each(watch);
+}
+
+/// A Rust slice of the name and text of each page in the checks' folders.
+fn manual_pages(checks: &Path) -> String {
+    watch(checks.to_owned());
+    let entries = |directory: &Path| fs::read_dir(directory).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let files = entries(checks).flat_map(|folder| entries(&folder));
+    let mut pages: Vec<PathBuf> = files.filter(|path| path.extension().is_some_and(|it| it == "md")).collect();
+    pages.sort();
+    let rows = pages.iter().map(|path| format!("({:?}, include_str!({path:?})),", path.file_stem().unwrap()));
+    format!("&[{}]", rows.collect::<String>())
 }
 
 /// The loader wants libcudart to define a symbol version, which rustc cannot give a library. So the file of that name

@@ -1,6 +1,6 @@
 //! Gathers faults from blocks and cores, so that one mistake is one fault whatever the schedule.
 
-use crate::{Fault, FaultKind, Geometry, Kernel, LaneSet, Launch, Problem, SiteId, Spread, Target};
+use crate::{Fault, FaultKind, Geometry, Kernel, LaneSet, Launch, Objected, Problem, SiteId, Spread, Target};
 use rustc_hash::FxHashMap;
 
 /// Faults with equal keys are one mistake.
@@ -15,7 +15,9 @@ pub(crate) enum Key {
     Uninitialized {
         target: u64,
     },
-    Race {
+    /// `target` is the object of an access, and otherwise the source line.
+    Objection {
+        check: std::any::TypeId,
         target: u64,
         tolerated: bool,
     },
@@ -54,7 +56,7 @@ impl Collector {
             return;
         };
         let precedence = |entry: &Entry| match &entry.fault.kind {
-            FaultKind::Race(race) => (u8::MAX - race.missing.breadth(), entry.turn),
+            FaultKind::Objected(objected) => (u8::MAX - objected.reason.weight(), entry.turn),
             _ => (0, entry.turn),
         };
         if precedence(&other) < precedence(kept) {
@@ -84,19 +86,19 @@ impl Collector {
         let mut entries: Vec<Entry> = self.0.into_values().filter(|entry| entry.turn.0 <= last_turn).collect();
         entries.sort_by_key(|entry| entry.turn);
         let line = |site| launch.kernel.info(site).line;
-        let lines = |fault: &Fault| match &fault.kind {
-            FaultKind::Race(race) => [line(fault.stack[0]), line(race.other_site)],
-            _ => [line(fault.stack[0]); 2],
-        };
+        let lines =
+            |fault: &Fault| [fault.stack[0], fault.other_access().map_or(fault.stack[0], |other| other.site)].map(line);
         let (mut kept, mut hides): (Vec<Entry>, bool) = (Vec::new(), false);
         for mut entry in entries {
             let explains = |earlier: &Entry| {
                 let meet = lines(&earlier.fault).iter().any(|line| lines(&entry.fault).contains(line));
                 match (earlier.key, entry.key) {
                     (Key::Memory { problem, .. }, Key::Memory { problem: same, .. }) => problem == same && meet,
-                    (Key::Race { tolerated, .. }, Key::Race { tolerated: same, .. }) => tolerated == same && meet,
+                    (Key::Objection { check, tolerated, .. }, Key::Objection { check: other, tolerated: same, .. }) => {
+                        check == other && tolerated == same && meet
+                    }
                     (Key::Uninitialized { .. }, Key::Uninitialized { .. }) => meet,
-                    (Key::Race { tolerated: false, .. }, Key::Uninitialized { .. }) => meet,
+                    (Key::Objection { tolerated: false, .. }, Key::Uninitialized { .. }) => meet,
                     (Key::Memory { .. }, _) => true,
                     _ => follows(&launch.kernel, &entry.fault, &earlier.fault),
                 }
@@ -116,11 +118,11 @@ impl Collector {
 fn follows(kernel: &Kernel, fault: &Fault, earlier: &Fault) -> bool {
     match (&earlier.kind, &fault.kind) {
         // Only a barrier that can stand between two accesses could have ordered them.
-        (FaultKind::BarrierDivergence { other, .. }, FaultKind::Race(race)) => {
-            let [one, another] = [fault.stack[0], race.other_site];
+        (FaultKind::BarrierDivergence { other, .. }, FaultKind::Objected(Objected { other: Some(access), .. })) => {
+            let [one, another] = [fault.stack[0], access.site];
             let is_straight = !kernel.program.has_loops && kernel.program.functions.len() == 1;
             let parts = |barrier: &SiteId| (one.min(another)..one.max(another)).contains(barrier);
-            race.other_thread.block == fault.thread.block
+            access.thread.block == fault.thread.block
                 && kernel.info(one).line != kernel.info(another).line
                 && (!is_straight || [earlier.stack[0], other[0]].iter().any(parts))
         }

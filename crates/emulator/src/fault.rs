@@ -1,6 +1,6 @@
 //! What went wrong in a launch, as plain data.
 
-use crate::{Object, SiteId};
+use crate::{Object, OtherAccess, Reason, SiteId};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -98,7 +98,7 @@ pub enum FaultKind {
         reason: String,
     },
     Uninitialized(UninitializedUse),
-    Race(Race),
+    Objected(Objected),
     /// Threads of a block met in different `__syncthreads()`.
     BarrierDivergence {
         threads_here: u32,
@@ -165,58 +165,27 @@ pub enum Usage {
     Kept,
 }
 
-/// `Fault::stack` and `Fault::thread` are the later access.
+/// An observer objected to what `Fault::thread` did at `Fault::stack`.
 #[derive(Clone, Debug)]
-pub struct Race {
+pub struct Objected {
+    pub reason: Arc<dyn Reason>,
+    /// If that was an access.
+    pub bytes: Option<TouchedBytes>,
+    pub other: Option<OtherAccess>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TouchedBytes {
+    pub kind: AccessKind,
     pub target: Target,
     pub offset: u64,
     pub size: u32,
-    pub access: AccessKind,
-    pub other_access: AccessKind,
-    pub other_site: SiteId,
-    pub other_thread: ThreadId,
-    pub missing: Missing,
 }
 
-/// The synchronization that would have ordered a race.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Missing {
-    /// Lanes of one warp.
-    Syncwarp,
-    /// Warps of one block.
-    Barrier,
-    /// Different blocks, with no sign of a flag or lock between them.
-    GridOrder,
-    /// The later thread saw an atomic or volatile write of the earlier one, which no fence precedes.
-    ReleaseFence { signal: SiteId, observe: SiteId },
-    /// The earlier thread released, and the later one saw it without acquiring.
-    AcquireFence { observe: SiteId },
-    /// Atomics whose scope leaves the other thread out.
-    Scope,
-    /// The earlier access is a `cp.async` that has not been waited for.
-    AsyncWait,
-    /// The later access reads through the read-only cache, which no write of the same launch reaches.
-    Coherence,
-    /// A volatile flag is polled or peeked at. Programs do this on purpose, so it is a warning.
-    VolatileFlag,
-    /// A plain read only decides whether an atomic is worth trying. That is a warning too.
-    Precheck,
-}
-
-impl Missing {
-    pub fn is_tolerated(self) -> bool {
-        self.breadth() == 0
-    }
-
-    /// Of several races on one array, the one whose mending reaches furthest is shown.
-    pub fn breadth(self) -> u8 {
-        match self {
-            Missing::VolatileFlag | Missing::Precheck => 0,
-            Missing::Syncwarp => 1,
-            Missing::Barrier => 2,
-            Missing::GridOrder => 3,
-            _ => 4,
-        }
+impl Fault {
+    /// The earlier access that is part of the mistake, if there is one.
+    pub fn other_access(&self) -> Option<OtherAccess> {
+        if let FaultKind::Objected(objected) = &self.kind { objected.other } else { None }
     }
 }
 

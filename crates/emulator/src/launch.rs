@@ -5,14 +5,15 @@ use crate::cores;
 use crate::exec::{Context, Harvest, Machine, Tracer};
 use crate::lanes::default_float_mode;
 use crate::memory::Journal;
+use crate::observer::Observers;
 use crate::{
-    Control, DeviceMemory, Fault, FaultKind, Kernel, Object, Observer, RacedWords, Shortcut, ShortcutCounts, SiteId,
-    Stack, Start, Step, Target, ThreadId, Trace, Wait,
+    Control, DeviceMemory, Fault, FaultKind, Kernel, Object, Observer, Shortcut, ShortcutCounts, SiteId, Stack,
+    SuspectWords, Target, ThreadId, Trace, Wait,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// As on an H100.
 pub const MULTIPROCESSORS: u32 = 132;
@@ -65,8 +66,8 @@ pub struct Outcome {
     pub faults: Vec<Fault>,
     /// There were more, left out because they may follow from those.
     pub hides_faults: bool,
-    /// If all races are between a read and a write: where, for [`uses_racing_reads`].
-    pub raced: Option<RacedWords>,
+    /// If all objections are to reads that meet a write: where, for [`crate::Playback::drop_harmless_objections`].
+    pub suspects: Option<SuspectWords>,
     /// What the kernel printed, in the order of its blocks.
     pub output: Vec<u8>,
     pub stopped: Option<Stop>,
@@ -111,8 +112,8 @@ pub fn blocks_per_multiprocessor(threads: u32, shared_bytes: u64, registers: u32
     (warps_per_multiprocessor(registers) / threads.div_ceil(32).max(1)).min(32).min(by_shared as u32)
 }
 
-/// Lets a core's work run under an observer that the caller makes on that core.
-pub type Work<'a> = &'a mut dyn FnMut(Option<&mut dyn Observer>);
+/// Lets a core's work run under the observers that the caller makes on that core.
+pub type Work<'a> = &'a mut dyn FnMut(&mut [&mut dyn Observer]);
 
 /// Runs the launch to its end. `each_core` must call its work once; what it returns comes back, one per core.
 pub fn run<T: Send>(
@@ -128,7 +129,7 @@ pub fn run<T: Send>(
     let core = |journal: &mut Journal| {
         let mut harvest = Harvest::default();
         let result =
-            guarded(&context, || each_core(&mut |observer| harvest = work(&context, observer, journal, None).0));
+            guarded(&context, || each_core(&mut |observers| harvest = work(&context, observers, journal, None).0));
         (harvest, result)
     };
     let results = cores::spread(&mut journals[..cores], core);
@@ -146,7 +147,7 @@ pub fn run<T: Send>(
     (outcome, results)
 }
 
-fn guarded<T>(context: &Context, work: impl FnOnce() -> T) -> Result<T, Stop> {
+pub(crate) fn guarded<T>(context: &Context, work: impl FnOnce() -> T) -> Result<T, Stop> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
         context.last_turn.store(0, Relaxed);
         let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
@@ -154,13 +155,18 @@ fn guarded<T>(context: &Context, work: impl FnOnce() -> T) -> Result<T, Stop> {
     })
 }
 
-fn work(
+pub(crate) fn work(
     context: &Context,
-    observer: Option<&mut dyn Observer>,
+    observers: &mut [&mut dyn Observer],
     journal: &mut Journal,
     tracer: Option<Tracer>,
 ) -> (Harvest, Trace) {
-    default_float_mode(|| Machine::run_grid(context, observer, context.options.journal.then_some(journal), tracer))
+    let journal = context.options.journal.then_some(journal);
+    default_float_mode(|| match observers {
+        [] => Machine::run_grid(context, None, journal, tracer),
+        [only] => Machine::run_grid(context, Some(*only), journal, tracer),
+        several => Machine::run_grid(context, Some(&mut Observers(several)), journal, tracer),
+    })
 }
 
 fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, last_turn: u64) -> Outcome {
@@ -171,7 +177,7 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
         printed.extend(harvest.printed);
         stops.extend(harvest.stop);
         outcome.children.extend(harvest.children.into_iter().chain(harvest.tail_children));
-        outcome.raced = outcome.raced.or(Some(harvest.raced).filter(RacedWords::may_be_harmless));
+        outcome.suspects = outcome.suspects.or(Some(harvest.suspects).filter(SuspectWords::may_be_harmless));
         outcome.shortcuts += harvest.shortcuts;
         outcome.conditions.extend(harvest.conditions);
         let refused =
@@ -198,47 +204,4 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
         }
     }
     outcome
-}
-
-/// Reruns the block of `thread` from where the last launch began (or from memory as it is, if that kept no journal),
-/// and leaves memory unchanged. Ends when the thread faults, or after a step for which `until` holds.
-pub fn replay(launch: &Launch, memory: &mut DeviceMemory, thread: ThreadId, until: &dyn Fn(&Step) -> bool) -> Trace {
-    /// The tracer bounds the work of the thread's own block. This is for the blocks that it waits for.
-    const LONGEST: Duration = Duration::from_secs(20);
-    let tracer = Tracer::new(thread, until, launch.kernel.objects_only_written(&launch.arguments, memory));
-    let options = RunOptions::default();
-    let traced = Control::within(LONGEST, |control| rerun(launch, memory, options, control, Some(tracer), None));
-    traced.map(|(_, trace)| trace).unwrap_or_default()
-}
-
-/// Reruns the last launch, and says whether it makes any use of what it reads from the `raced` words.
-pub fn uses_racing_reads(
-    launch: &Launch,
-    memory: &mut DeviceMemory,
-    raced: &RacedWords,
-    seed: u64,
-    control: &Control,
-) -> bool {
-    let options = RunOptions { seed, exact: true, ..RunOptions::default() };
-    let rerun = rerun(launch, memory, options, control, None, Some(raced));
-    rerun.ok().is_none_or(|(harvest, _)| harvest.used_racing_read || harvest.stop.is_some())
-}
-
-/// Runs on one core from where the last launch began, and leaves memory unchanged.
-fn rerun(
-    launch: &Launch,
-    memory: &mut DeviceMemory,
-    options: RunOptions,
-    control: &Control,
-    tracer: Option<Tracer>,
-    raced: Option<&RacedWords>,
-) -> Result<(Harvest, Trace), Stop> {
-    memory.rehearse(Start::BeforeLastLaunch, |memory| {
-        let mut journals = memory.begin_launch(1);
-        let mut context = Context::new(launch, memory, RunOptions { journal: true, ..options }, control, 1);
-        context.raced = raced;
-        let result = guarded(&context, || work(&context, None, &mut journals[0], tracer));
-        memory.end_launch(journals);
-        result
-    })
 }

@@ -1,6 +1,9 @@
-//! The events through which a checker watches a launch: one per instruction, for all the threads of a block.
+//! The events through which any number of checks watch a launch: one per instruction, for all the threads of a block.
 
-use crate::{AccessKind, LaneSet, Missing, Object, Order, Pattern, Scope, SiteId, ThreadId};
+use crate::{AccessKind, LaneSet, Object, Order, Pattern, Scope, SiteId, ThreadId};
+use std::any::Any;
+use std::fmt::Debug;
+use std::sync::Arc;
 
 /// Memory that several threads can reach.
 #[derive(Clone, Copy)]
@@ -55,16 +58,6 @@ pub enum Sync<'a> {
     AsyncWait(&'a LaneSet, Option<u32>),
 }
 
-/// An earlier access that nothing orders with a lane of the current one.
-#[derive(Clone, Copy, Debug)]
-pub struct Conflict {
-    pub lane: usize,
-    pub other_access: AccessKind,
-    pub other_site: SiteId,
-    pub other_thread: ThreadId,
-    pub missing: Missing,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BlockId {
     pub index: u64,
@@ -72,18 +65,122 @@ pub struct BlockId {
     pub rank: u32,
 }
 
+/// One operation of the threads that are at it. An instruction may take several, which share its site.
+pub struct Operation<'a> {
+    pub site: SiteId,
+    pub block: BlockId,
+    pub threads: &'a LaneSet,
+    /// By operand, then by thread. Bits are zero-extended.
+    pub inputs: Vec<Vec<u64>>,
+    /// Empty unless it only computes or loads. Any other operation is shown before it runs.
+    pub outputs: Vec<Vec<u64>>,
+}
+
+/// An observer's own account of what is wrong. The emulator only ranks it, and hands it back in a fault.
+pub trait Reason: Any + Debug + Send + std::marker::Sync {
+    /// Of several objections about one object, the heaviest is kept.
+    fn weight(&self) -> u8 {
+        0
+    }
+
+    /// A correct program may do this on purpose.
+    fn is_tolerated(&self) -> bool {
+        false
+    }
+
+    /// It is about a read that meets another thread's write, and holds only if the value is used.
+    fn rests_on_value(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OtherAccess {
+    pub kind: AccessKind,
+    pub site: SiteId,
+    pub thread: ThreadId,
+}
+
+/// What an observer holds against one thread's part in an event.
+pub struct Objection {
+    pub lane: usize,
+    /// An earlier access that is part of the mistake.
+    pub other: Option<OtherAccess>,
+    pub reason: Arc<dyn Reason>,
+}
+
+/// How much an observer must see.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// A block that repeats an earlier one's shared accesses, none of which met an objection, need not show them.
+    Novelties,
+    /// Every access to global and shared memory, and all synchronization.
+    Accesses,
+    /// Every operation too, which is slow.
+    Operations,
+}
+
 /// Each core has its own. Events belong to the block last entered.
 pub trait Observer {
+    fn detail(&self) -> Detail {
+        Detail::Accesses
+    }
+
     /// A block starts, or goes on after others have run.
-    fn enter(&mut self, block: BlockId);
+    fn enter(&mut self, _block: BlockId) {}
+
     /// The block has ended. Returns false to abandon the launch.
-    fn leave(&mut self) -> bool;
-    fn access(&mut self, access: &Access, conflicts: &mut Vec<Conflict>);
+    fn leave(&mut self) -> bool {
+        true
+    }
+
+    fn access(&mut self, _access: &Access, _objections: &mut Vec<Objection>) {}
+
+    fn sync(&mut self, _sync: &Sync) {}
+
+    /// Returns false to abandon the launch.
+    fn operation(&mut self, _operation: &Operation, _objections: &mut Vec<Objection>) -> bool {
+        true
+    }
+
     /// Notes that the site may read anywhere in the object, with plain loads. Returns whether that is all it needs to
     /// know of them.
-    fn waives_reads(&mut self, object: &Object, site: SiteId) -> bool;
+    fn waives_reads(&mut self, _object: &Object, _site: SiteId) -> bool {
+        false
+    }
+
     /// Says that the next `blocks` blocks will repeat the accesses of the one that has just left, which was congruent.
     /// Each moves them in each object by that object's step. Returns whether those blocks can then run unseen.
-    fn waives_repeats(&mut self, steps: &[(&Object, i64)], blocks: u64) -> bool;
-    fn sync(&mut self, sync: &Sync);
+    fn waives_repeats(&mut self, _steps: &[(&Object, i64)], _blocks: u64) -> bool {
+        false
+    }
+}
+
+/// Several observers as one. Nothing is waived for them, since one that had agreed could not be told of another's refusal.
+pub(crate) struct Observers<'a, 'o>(pub &'a mut [&'o mut dyn Observer]);
+
+impl Observer for Observers<'_, '_> {
+    fn detail(&self) -> Detail {
+        self.0.iter().map(|observer| observer.detail()).max().unwrap_or(Detail::Novelties)
+    }
+
+    fn enter(&mut self, block: BlockId) {
+        self.0.iter_mut().for_each(|observer| observer.enter(block));
+    }
+
+    fn leave(&mut self) -> bool {
+        self.0.iter_mut().fold(true, |goes_on, observer| goes_on & observer.leave())
+    }
+
+    fn access(&mut self, access: &Access, objections: &mut Vec<Objection>) {
+        self.0.iter_mut().for_each(|observer| observer.access(access, objections));
+    }
+
+    fn sync(&mut self, sync: &Sync) {
+        self.0.iter_mut().for_each(|observer| observer.sync(sync));
+    }
+
+    fn operation(&mut self, operation: &Operation, objections: &mut Vec<Objection>) -> bool {
+        self.0.iter_mut().fold(true, |goes_on, observer| goes_on & observer.operation(operation, objections))
+    }
 }

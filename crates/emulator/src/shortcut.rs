@@ -24,7 +24,7 @@ pub enum Shortcut {
     /// Blocks are told apart by bitmaps.
     Bitmap,
     /// The accesses of a loop enter the bitmaps as one.
-    Sweep,
+    RowWalk,
     /// A block's accesses since its last barrier are compared as patterns.
     Epoch,
     /// They are compared in a table of who has used each word.
@@ -34,7 +34,21 @@ pub enum Shortcut {
 impl Shortcut {
     pub const ALL: [Shortcut; 13] = {
         use Shortcut::*;
-        [Cores, Affine, Plan, Stretch, UnseenBlocks, NativeLoop, Tally, Guess, Territory, Bitmap, Sweep, Epoch, Owners]
+        [
+            Cores,
+            Affine,
+            Plan,
+            Stretch,
+            UnseenBlocks,
+            NativeLoop,
+            Tally,
+            Guess,
+            Territory,
+            Bitmap,
+            RowWalk,
+            Epoch,
+            Owners,
+        ]
     };
 }
 

@@ -6,14 +6,14 @@ use emulator::{Kernel, SiteId};
 use report::Location;
 
 #[derive(Clone)]
-pub struct Place {
+pub struct SourcePlace {
     pub location: Location,
     pub statement: Option<Span>,
 }
 
 /// The user's lines of a site, inlined ones too, innermost first. nvcc marks only where a new line begins, so each
 /// statement is the first of its line to run, and the site may be in a later one.
-pub fn lines(kernel: &Kernel, site: SiteId, sources: &mut Sources) -> Vec<Place> {
+pub fn lines(kernel: &Kernel, site: SiteId, sources: &mut Sources) -> Vec<SourcePlace> {
     let site = kernel.site(site);
     let locations = &site.function.locations;
     // Line 0 marks code that the compiler merged; the nearest line before it is the best there is.
@@ -22,14 +22,14 @@ pub fn lines(kernel: &Kernel, site: SiteId, sources: &mut Sources) -> Vec<Place>
     let places = std::iter::successors(own, |loc| locations.get(loc.inlined_at? as usize)).filter_map(|loc| {
         let path = site.unit.files.get(&loc.file).filter(|path| loc.line > 0 && is_shown(path))?;
         let statement = sources.file(path).and_then(|file| Span::statement_at(&file, loc.line, loc.column));
-        Some(Place { location: Location::line(path, loc.line), statement })
+        Some(SourcePlace { location: Location::line(path, loc.line), statement })
     });
     places.collect()
 }
 
 /// The user's frames of a stack, innermost first, each with the likeliest statement of its line.
-pub fn places(kernel: &Kernel, stack: &[SiteId], sources: &mut Sources) -> Vec<Place> {
-    let mut places: Vec<Place> = stack.iter().flat_map(|&site| lines(kernel, site, sources)).collect();
+pub fn places(kernel: &Kernel, stack: &[SiteId], sources: &mut Sources) -> Vec<SourcePlace> {
+    let mut places: Vec<SourcePlace> = stack.iter().flat_map(|&site| lines(kernel, site, sources)).collect();
     let opcode = stack.first().map(|&site| kernel.site(site).instruction.opcode()).unwrap_or_default();
     let mut callee: Option<FunctionText> = None;
     for place in &mut places {

@@ -1,10 +1,10 @@
 //! A finding while it is being written, and the things that every writer has at hand.
 
-use crate::HostCall;
-use crate::device::{self, Place};
+use crate::device::{self, SourcePlace};
 use crate::host::{Frames, Resolver};
 use crate::source::{Sources, Span};
 use emulator::{Kernel, SiteId};
+use model::HostCall;
 use report::{Finding, Kind, Location, Related, Role, Settings};
 use std::cell::RefCell;
 
@@ -12,35 +12,35 @@ const MOST_CAUSES: usize = 3;
 
 /// What has been read of the program so far.
 #[derive(Default)]
-pub struct Library {
+pub struct SourceCache {
     pub sources: RefCell<Sources>,
     pub resolver: RefCell<Resolver>,
     /// Allocations that failed, with the error's name.
     pub failed_allocations: Vec<(HostCall, &'static str)>,
 }
 
-impl Library {
+impl SourceCache {
     pub fn frames(&self, call: &HostCall) -> Frames {
         self.resolver.borrow_mut().resolve(call, &mut self.sources.borrow_mut())
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Desk<'a> {
-    pub library: &'a Library,
+pub struct Locator<'a> {
+    pub cache: &'a SourceCache,
     pub settings: &'a Settings,
 }
 
-impl Desk<'_> {
+impl Locator<'_> {
     pub fn frames(&self, call: &HostCall) -> Frames {
-        self.library.frames(call)
+        self.cache.frames(call)
     }
 
-    pub fn places(&self, kernel: &Kernel, stack: &[SiteId]) -> Vec<Place> {
-        device::places(kernel, stack, &mut self.library.sources.borrow_mut())
+    pub fn places(&self, kernel: &Kernel, stack: &[SiteId]) -> Vec<SourcePlace> {
+        device::places(kernel, stack, &mut self.cache.sources.borrow_mut())
     }
 
-    pub fn place(&self, kernel: &Kernel, stack: &[SiteId]) -> Option<Place> {
+    pub fn place(&self, kernel: &Kernel, stack: &[SiteId]) -> Option<SourcePlace> {
         self.places(kernel, stack).into_iter().next()
     }
 
@@ -77,7 +77,7 @@ impl Located for Location {
     }
 }
 
-impl Located for Place {
+impl Located for SourcePlace {
     fn located(&self) -> Option<Location> {
         Some(self.location.clone())
     }
@@ -152,10 +152,10 @@ impl Draft {
         self.finding.kind == other.finding.kind && self.mistake.is_some() && self.mistake == other.mistake
     }
 
-    pub fn absorb(&mut self, desk: Desk, other: Draft) {
+    pub fn absorb(&mut self, locator: Locator, other: Draft) {
         self.note(format!(
             "for the same reason,{} {}",
-            desk.at(other.finding.location.as_ref()),
+            locator.at(other.finding.location.as_ref()),
             other.finding.message
         ));
     }

@@ -103,3 +103,13 @@ fn factor(expr: &Expr) -> String {
         _ => expr.span.text(),
     }
 }
+
+/// The first division in a shape, rounded up.
+pub fn rounded_up(shape: &Expr) -> Option<String> {
+    shape.expansion().iter().flat_map(Expr::walk).find_map(|part| match &part.node {
+        Node::Binary("/", total, each) if !total.span.has("+") => {
+            Some(format!("({} + {1} - 1) / {1}", total.span, each.span))
+        }
+        _ => None,
+    })
+}

@@ -1,10 +1,11 @@
 //! The memory that a finding is about, as the source knows it.
 
-use crate::draft::{Desk, Draft};
+use crate::draft::{Draft, Locator};
 use crate::host::{self, Frames};
 use crate::source::{Declaration, Expr, Node, Scope, Span, only};
 use crate::words::{self, count, number};
-use crate::{Allocation, MemoryKind};
+use emulator::HeapOrigin;
+use model::{Allocation, MemoryKind};
 use report::{Extent, Location, Role, Space};
 use std::ops::Range;
 
@@ -53,7 +54,7 @@ impl Subject {
     }
 
     /// `code` is any source from which a variable's declaration can be seen.
-    pub fn of_allocation(desk: Desk, allocation: &Allocation, code: Option<&Span>) -> Subject {
+    pub fn of_allocation(locator: Locator, allocation: &Allocation, code: Option<&Span>) -> Subject {
         let space = match allocation.kind {
             MemoryKind::Constant => Space::Constant,
             MemoryKind::Pinned => Space::Host,
@@ -65,19 +66,19 @@ impl Subject {
         if let Some(symbol) = &allocation.symbol {
             let name = words::identifier(symbol);
             subject.declare(
-                desk,
+                locator,
                 code.and_then(|code| code.lookup(&name).filter(|own| !matches!(own.scope(), Scope::Parameter(_)))),
             );
             subject.name = Some(name);
         } else if let Some(call) = &allocation.allocated {
-            subject.allocate(desk, &desk.frames(call));
+            subject.allocate(locator, &locator.frames(call));
         }
         subject
     }
 
-    pub fn allocate(&mut self, desk: Desk, frames: &Frames) {
+    pub fn allocate(&mut self, locator: Locator, frames: &Frames) {
         self.name = host::allocation_name(frames);
-        (self.origin, self.whereabouts) = (frames.location(), desk.whereabouts(frames));
+        (self.origin, self.whereabouts) = (frames.location(), locator.whereabouts(frames));
         self.size =
             frames.call().and_then(host::size_argument).map(|size| size_inputs(size, frames)).unwrap_or_default();
         let inner = frames.argument(0).and_then(|target| target.root().declaration());
@@ -87,12 +88,12 @@ impl Subject {
         }
     }
 
-    pub fn declare(&mut self, desk: Desk, declaration: Option<Declaration>) {
+    pub fn declare(&mut self, locator: Locator, declaration: Option<Declaration>) {
         self.take_type(declaration.as_ref());
         if let Some(declaration) = declaration {
             self.name = Some(declaration.name().text());
             self.origin = Some(declaration.span().location());
-            self.whereabouts = desk.at(self.origin.as_ref());
+            self.whereabouts = locator.at(self.origin.as_ref());
         }
     }
 
@@ -220,4 +221,16 @@ pub fn size_inputs(size: &Expr, frames: &Frames) -> Vec<Expr> {
         inputs.extend(newest.iter().cloned());
     }
     inputs
+}
+
+pub fn heap_block(locator: Locator, origin: &HeapOrigin, size: u64) -> Subject {
+    let mut subject = Subject::new(size, Space::Global, Storage::Heap);
+    let place = locator.place(&origin.kernel, &origin.stack);
+    let statement = place.as_ref().and_then(|place| place.statement.as_ref());
+    subject.name = statement.and_then(Span::assignee).map(|name| name.text());
+    let call = statement.and_then(|statement| only(statement.calls("malloc")));
+    subject.size = call.as_ref().and_then(host::size_argument).map(Expr::expansion).unwrap_or_default();
+    subject.origin = call.map(|call| call.span.location()).or(place.map(|place| place.location));
+    subject.whereabouts = locator.at(subject.origin.as_ref());
+    subject
 }

@@ -1,6 +1,7 @@
 //! Numbers, plurals and names as the findings spell them.
 
 use cpp_demangle::{DemangleOptions, Symbol};
+use emulator::{Wait, WaitReason};
 
 pub const AXES: [&str; 3] = ["x", "y", "z"];
 const LONGEST_NAME: usize = 48;
@@ -80,6 +81,21 @@ pub fn kernel_name(mangled: &str) -> String {
     let name = demangle(mangled);
     // Numba puts a kernel in its module's namespace and adds tags.
     if name.len() > LONGEST_NAME || name.contains("[abi:") { identifier(mangled) } else { name }
+}
+
+pub fn waiters(threads: u64, verb: &str) -> String {
+    format!("{} {verb}{}", count(threads, "thread"), if threads == 1 { "s" } else { "" })
+}
+
+/// "3 threads spin"
+pub fn waiting(wait: &Wait) -> String {
+    let (verb, rest) = match wait.reason {
+        WaitReason::Spinning => ("spin", ""),
+        WaitReason::WarpCollective => ("wait", " for other lanes"),
+        WaitReason::Barrier => ("wait", " for a barrier"),
+        WaitReason::Running => ("run", ""),
+    };
+    waiters(wait.threads, verb) + rest
 }
 
 #[cfg(test)]

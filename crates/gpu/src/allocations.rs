@@ -4,8 +4,8 @@
 //! frees one it is held back for a while, so that a stale pointer does not lead into a new one.
 
 use crate::driver::{cu, in_context};
-use explain::{Allocation, HostCall, MemoryKind, Write};
 use instrument::device::{Claim, Object};
+use model::{Allocation, HostCall, MemoryKind, Write};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 

@@ -98,14 +98,14 @@ unsafe extern "C" fn look_up(library: *mut c_void, name: *const c_char) -> *mut 
     let in_driver = crate::peek::file_at(found as u64).is_some_and(|file| file.contains("libcuda.so"));
     let hook =
         name.to_str().ok().filter(|_| in_driver).and_then(|name| calls::hook(name, Function(found as usize), None));
-    hook.and_then(wrap).or_else(|| jit::stand_in(library, name)).map_or(found, |address| address as *mut c_void)
+    hook.and_then(wrap).or_else(|| compilers::stand_in(library, name)).map_or(found, |address| address as *mut c_void)
 }
 
 unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Dlsym {
     let is_handle = library != libc::RTLD_NEXT && library != libc::RTLD_DEFAULT;
     // SAFETY: the program gave `name` to `dlsym`, so it is a C string.
     let name = unsafe { name.as_ref().map(|name| CStr::from_ptr(name)) }.unwrap_or_default();
-    if is_handle && (name.to_bytes().starts_with(b"cu") || jit::stand_in(library, name).is_some()) {
+    if is_handle && (name.to_bytes().starts_with(b"cu") || compilers::stand_in(library, name).is_some()) {
         look_up
     } else {
         *DLSYM

@@ -1,7 +1,7 @@
 //! What is kept of each launch, in case it turns out to have faulted.
 
 use crate::modules::Kernel;
-use explain::HostCall;
+use model::HostCall;
 use runtime::Shape;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;

@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use crate::{INSIDE, STATE, state};
-use explain::HostStack;
 use libc::{SIGSEGV, c_char, c_int, c_void, siginfo_t, ucontext_t};
+use model::HostStack;
 use process::signals;
 use std::panic::catch_unwind;
 use std::sync::Once;

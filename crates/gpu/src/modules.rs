@@ -2,7 +2,7 @@
 
 use crate::driver::{Answer, cu, get};
 use crate::peek;
-use explain::Limit;
+use model::Limit;
 use runtime::shape::{Demands, volume};
 use runtime::{Shape, Status};
 use rustc_hash::FxHashMap;
@@ -26,7 +26,7 @@ pub fn is_vendors(path: &str) -> bool {
 
 /// Whether a file is a vendor's, or a part of an installed package.
 pub fn is_foreign(path: &str) -> bool {
-    is_vendors(path) || !explain::is_user_file(path)
+    is_vendors(path) || !checks::is_user_file(path)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -211,7 +211,7 @@ impl Modules {
             let function = module.handle.find(&name).unwrap_or(function);
             return Resolved::Checked(Arc::new(Kernel {
                 module,
-                spoken_name: explain::kernel_name(&name),
+                spoken_name: checks::kernel_name(&name),
                 name,
                 function,
                 lean,

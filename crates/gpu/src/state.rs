@@ -4,19 +4,19 @@ use crate::allocations::{Allocations, Origin};
 use crate::calls::driver_range;
 use crate::contexts::Context;
 use crate::driver::{Answer, Unrestricted, current_context};
-use crate::findings::{Teller, calling_file};
+use crate::findings::{Findings, calling_file};
 use crate::launches::Launches;
 use crate::lifetime;
 use crate::modules::{Handle, Kernel, Module, Modules, Resolved, is_vendors};
-use explain::{Allocation, HostCall, MemoryKind};
 use instrument::device;
+use model::{Allocation, HostCall, MemoryKind};
 use report::{Cause, Event, Incomplete, Reporter};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 pub struct State {
-    pub teller: Teller,
+    pub findings: Findings,
     pub allocations: Allocations,
     pub modules: Modules,
     pub launches: Launches,
@@ -36,11 +36,11 @@ pub struct Prepared {
 impl State {
     pub fn new(reporter: &'static Reporter) -> Self {
         let (allocations, modules, launches, contexts, met) = Default::default();
-        State { teller: Teller::new(reporter), allocations, modules, launches, contexts, met }
+        State { findings: Findings::new(reporter), allocations, modules, launches, contexts, met }
     }
 
     pub fn add_module(&mut self, module: Module) {
-        self.teller.explainer.add_ptx(&module.original);
+        self.findings.explainer.add_ptx(&module.original);
         self.modules.checked.push(Arc::new(module));
     }
 
@@ -68,7 +68,7 @@ impl State {
             && !self.met.contains(&**name)
         {
             self.met.insert(name.to_string());
-            let (kernel, reporter) = (explain::kernel_name(name), self.teller.reporter);
+            let (kernel, reporter) = (checks::kernel_name(name), self.findings.reporter);
             // A vendor's library also launches code that it has compiled or unpacked itself.
             let is_vendors = || calling_file(&process::stack::capture()).is_some_and(|file| is_vendors(&file));
             if !is_excused && reporter.settings().kernels.selects_name(name) && !is_vendors() {
@@ -91,7 +91,7 @@ impl State {
 
     pub fn prepare(&mut self, kernel: &Kernel, arguments: &[u8]) -> Answer<Prepared> {
         self.try_to_prepare(kernel, arguments).inspect_err(|status| {
-            let name = explain::kernel_name(&kernel.name);
+            let name = checks::kernel_name(&kernel.name);
             self.incomplete(Incomplete::new(
                 Cause::Limit,
                 format!("the checks of `{name}` could not be set up: {}", status.name()),
@@ -134,7 +134,7 @@ impl State {
 
     pub fn launched(&mut self, number: u32, call: HostCall, is_lasting: bool) {
         let Some(launch) = self.launches.by_number.get_mut(&number) else { return };
-        let (kernel, reporter) = (launch.kernel.clone(), self.teller.reporter);
+        let (kernel, reporter) = (launch.kernel.clone(), self.findings.reporter);
         (launch.call, launch.heard) = (Some(call.clone()), reporter.launch(&kernel.name));
         if launch.heard && !is_lasting {
             reporter.pulse().begin_launch(&kernel.spoken_name, 0);
@@ -143,10 +143,10 @@ impl State {
             return;
         }
         self.met.insert(kernel.name.clone());
-        self.teller.shadowed_symbols(&kernel, &call);
+        self.findings.shadowed_symbols(&kernel, &call);
         if !kernel.plan().unchecked.is_empty() {
             let (name, which) =
-                (explain::kernel_name(&kernel.name), Vec::from_iter(kernel.plan().unchecked.clone()).join(", "));
+                (checks::kernel_name(&kernel.name), Vec::from_iter(kernel.plan().unchecked.clone()).join(", "));
             reporter.send(Event::BlindSpot(format!(
                 "these instructions of `{name}`, which only the emulator checks: {which}"
             )));

@@ -10,7 +10,7 @@ pub enum Direction {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Access<'a> {
+pub struct CheckedAccess<'a> {
     pub direction: Direction,
     /// `None` for a generic address.
     pub space: Option<Space>,
@@ -25,7 +25,7 @@ pub struct Access<'a> {
 
 pub enum Touches<'a> {
     Nothing,
-    Checked(Vec<Access<'a>>),
+    Checked(Vec<CheckedAccess<'a>>),
     /// A whole warp or the hardware makes the access, so one thread's part cannot be dropped.
     Unchecked,
 }
@@ -38,7 +38,7 @@ pub fn touches(instruction: &Instruction) -> Touches<'_> {
     let at = |index: usize, direction, space, bytes| match instruction.operands.get(index)? {
         Operand::Address { base, offset } => {
             let base = base.as_deref().unwrap_or("0");
-            Some(Access { direction, space, base, offset: *offset, bytes, fewer: None })
+            Some(CheckedAccess { direction, space, base, offset: *offset, bytes, fewer: None })
         }
         _ => None,
     };
@@ -53,7 +53,7 @@ pub fn touches(instruction: &Instruction) -> Touches<'_> {
         };
         let has_policy = usize::from(instruction.has("L2::cache_hint"));
         let fewer = instruction.operands.get(3).filter(|_| instruction.operands.len() > 3 + has_policy);
-        let source = Access { fewer, ..at(1, Direction::Read, Some(Space::Global), bytes as u32)? };
+        let source = CheckedAccess { fewer, ..at(1, Direction::Read, Some(Space::Global), bytes as u32)? };
         Some(vec![source, at(0, Direction::Write, Some(Space::Shared), bytes as u32)?])
     };
     let addressed = instruction.operands.iter().any(|operand| matches!(operand, Operand::Address { .. }));

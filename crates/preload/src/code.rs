@@ -66,7 +66,7 @@ fn texts(fatbins: &[u64]) -> std::result::Result<Vec<String>, Unusable> {
 
 /// The PTX in the contents of a file.
 pub fn in_image(bytes: &[u8]) -> Result<Vec<String>> {
-    jit::image::units(bytes).map_err(|error| unusable(&error, None).into())
+    compilers::image::units(bytes).map_err(|error| unusable(&error, None).into())
 }
 
 /// The PTX in an image whose length is not given.

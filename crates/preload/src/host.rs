@@ -4,7 +4,7 @@
 use crate::session::{self, Entry};
 use crate::{arenas, pages, redirect, signals};
 use emulator::{DeviceMemory, Object, ObjectKind};
-use explain::{HostBlock, HostStack};
+use model::{HostBlock, HostStack};
 use runtime::{Host, Protection, Status};
 use std::ops::Range;
 use std::sync::Arc;

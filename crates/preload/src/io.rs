@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::session::{self, Session};
-use explain::HostStack;
+use model::HostStack;
 use process::Next;
 use runtime::Touch;
 use std::ops::Range;

@@ -19,7 +19,10 @@ unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Choice
         if REAL.load(Relaxed) == 0 {
             REAL.store(libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) as usize, Relaxed);
         }
-        Choice { answer: jit::stand_in(library, CStr::from_ptr(name)).unwrap_or(0), otherwise: REAL.load(Relaxed) }
+        Choice {
+            answer: compilers::stand_in(library, CStr::from_ptr(name)).unwrap_or(0),
+            otherwise: REAL.load(Relaxed),
+        }
     }
 }
 

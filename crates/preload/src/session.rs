@@ -99,7 +99,7 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 static UNLOADING: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Caller {
     Program,
     Runtime,
     HostFunction,
@@ -108,7 +108,7 @@ enum Place {
 // None has a destructor, so they still work in the program's own exit handlers.
 thread_local! {
     static THREAD: Cell<Thread> = const { Cell::new(Thread { id: 0, device: 0, context: 0, capture_mode: 0 }) };
-    static PLACE: Cell<Place> = const { Cell::new(Place::Program) };
+    static CALLER: Cell<Caller> = const { Cell::new(Caller::Program) };
     static ALIAS: Cell<Option<&'static Entry>> = const { Cell::new(None) };
     pub static LAST_ERROR: Cell<Status> = const { Cell::new(Status::SUCCESS) };
 }
@@ -157,12 +157,12 @@ impl Session {
 }
 
 pub fn is_in_runtime() -> bool {
-    PLACE.get() == Place::Runtime
+    CALLER.get() == Caller::Runtime
 }
 
 /// Runs a host function of a stream, which may not call CUDA.
 pub fn as_host_function(function: impl FnOnce()) {
-    PLACE.set(Place::HostFunction);
+    CALLER.set(Caller::HostFunction);
     function();
 }
 
@@ -261,11 +261,11 @@ pub fn register(entry: &Entry, body: Body) -> Status {
         });
         return Status::NO_DEVICE;
     };
-    let (status, reason) = match PLACE.get() {
+    let (status, reason) = match CALLER.get() {
         _ if FORKED.load(Relaxed) => (Status::INITIALIZATION, "CUDA was already in use when this process was forked"),
-        Place::HostFunction => (Status::NOT_PERMITTED, "a host function of a stream must not call CUDA"),
-        Place::Runtime => return Status::NOT_PERMITTED,
-        Place::Program => {
+        Caller::HostFunction => (Status::NOT_PERMITTED, "a host function of a stream must not call CUDA"),
+        Caller::Runtime => return Status::NOT_PERMITTED,
+        Caller::Program => {
             let status = run(&mut session.lock(), entry, body);
             if session.activity.take_interrupt() {
                 signals::deliver_interrupt();
@@ -283,13 +283,13 @@ fn run(runtime: &mut Runtime, entry: &Entry, body: Body) -> Status {
     if thread.id == 0 {
         thread.id = THREADS.fetch_add(1, Relaxed);
     }
-    let (place, _floats) = (PLACE.replace(Place::Runtime), DefaultFloats::new());
+    let (caller, _floats) = (CALLER.replace(Caller::Runtime), DefaultFloats::new());
     let status = catch_unwind(AssertUnwindSafe(|| {
         runtime.begin(entry.api, thread, entry.per_thread_default);
         body(runtime).map_or_else(|failure| runtime.conclude(failure), |()| Status::SUCCESS)
     }));
     THREAD.set(runtime.thread);
-    PLACE.set(place);
+    CALLER.set(caller);
     status.unwrap_or(Status::UNKNOWN)
 }
 

@@ -3,8 +3,8 @@
 
 use crate::instruction;
 use crate::session::{self, Session};
-use explain::HostStack;
 use libc::{SIGBUS, SIGINT, SIGSEGV, SIGTRAP, c_int, siginfo_t, ucontext_t};
+use model::HostStack;
 use process::signals::{on_roomy_stack, pass_on};
 use runtime::Touch;
 use std::cell::Cell;

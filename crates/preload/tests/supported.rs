@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 const INTRODUCTION: &str = "# Supported CUDA
 
-<!-- Generated: BLESS=1 cargo test --release -p cuwhy-preload --test supported -->
+<!-- Generated: BLESS=1 cargo test -p cuwhy-preload --test supported -->
 
 What the CPU emulator runs. An instruction or call that it does not support is named when the program reaches it, and
 the run ends as incomplete (exit 125). Other kernels of the same program are unaffected.

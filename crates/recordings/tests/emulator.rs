@@ -32,7 +32,7 @@ fn emulate(probe: &Probe) -> Result<Vec<u64>, String> {
         cooperative: false,
         stack_limit: 1024,
     };
-    let options = checks::Options { uninit: true, race: true, sync: true, ..Default::default() };
+    let options = checks::Options { checks: report::Checks::ALL, ..Default::default() };
     let outcome = checks::run(&launch, &mut memory, options, &Control::default()).outcome;
     if outcome.stopped.is_some() || !outcome.faults.is_empty() {
         return Err("stopped or faulted".into());

@@ -42,72 +42,74 @@ named! {
     Check { Memory = "memory", Api = "api", Leak = "leak", Uninit = "uninit", Race = "race", Sync = "sync", }
 }
 
-named! {
-    /// The stable name of a fault.
-    Kind {
-        OutOfBounds = "out-of-bounds",
-        NullPointer = "null-pointer",
-        HostPointer = "host-pointer",
-        WildPointer = "wild-pointer",
-        Misaligned = "misaligned",
-        UseAfterFree = "use-after-free",
-        UseAfterScope = "use-after-scope",
-        StackOverflow = "stack-overflow",
-        DevicePointerOnHost = "device-pointer-on-host",
-        InvalidLaunch = "invalid-launch",
-        InvalidCopy = "invalid-copy",
-        InvalidFree = "invalid-free",
-        ApiError = "api-error",
-        Assert = "assert",
-        ShadowedSymbol = "shadowed-symbol",
-        LostOutput = "lost-output",
-        Leak = "leak",
-        Uninitialized = "uninitialized",
-        DataRace = "data-race",
-        StreamRace = "stream-race",
-        BarrierDivergence = "barrier-divergence",
-        InvalidWarpMask = "invalid-warp-mask",
-        Deadlock = "deadlock",
-    }
+macro_rules! kinds {
+    ($($variant:ident = $name:literal, $check:ident, $severity:ident;)*) => {
+        named! {
+            /// The stable name of a fault.
+            Kind { $($variant = $name,)* }
+        }
+
+        impl Kind {
+            pub fn check(self) -> Check {
+                match self { $(Self::$variant => Check::$check,)* }
+            }
+
+            /// The usual severity. A finding is a warning all the same if a correct program may do it on purpose.
+            pub fn severity(self) -> Severity {
+                match self { $(Self::$variant => Severity::$severity,)* }
+            }
+        }
+    };
 }
 
-impl Kind {
-    pub fn check(self) -> Check {
-        use Kind::*;
-        match self {
-            OutOfBounds | NullPointer | HostPointer | WildPointer | Misaligned | UseAfterFree | UseAfterScope
-            | StackOverflow | DevicePointerOnHost => Check::Memory,
-            InvalidLaunch | InvalidCopy | InvalidFree | ApiError | Assert | ShadowedSymbol | LostOutput => Check::Api,
-            Leak => Check::Leak,
-            Uninitialized => Check::Uninit,
-            DataRace | StreamRace => Check::Race,
-            BarrierDivergence | InvalidWarpMask | Deadlock => Check::Sync,
-        }
-    }
-
-    /// The usual severity. A finding is a warning all the same if a correct program may do it on purpose.
-    pub fn severity(self) -> Severity {
-        match self {
-            Kind::Leak | Kind::ShadowedSymbol | Kind::LostOutput => Severity::Warning,
-            _ => Severity::Error,
-        }
-    }
+kinds! {
+    OutOfBounds = "out-of-bounds", Memory, Error;
+    NullPointer = "null-pointer", Memory, Error;
+    HostPointer = "host-pointer", Memory, Error;
+    WildPointer = "wild-pointer", Memory, Error;
+    Misaligned = "misaligned", Memory, Error;
+    UseAfterFree = "use-after-free", Memory, Error;
+    UseAfterScope = "use-after-scope", Memory, Error;
+    StackOverflow = "stack-overflow", Memory, Error;
+    DevicePointerOnHost = "device-pointer-on-host", Memory, Error;
+    InvalidLaunch = "invalid-launch", Api, Error;
+    InvalidCopy = "invalid-copy", Api, Error;
+    InvalidFree = "invalid-free", Api, Error;
+    ApiError = "api-error", Api, Error;
+    Assert = "assert", Api, Error;
+    ShadowedSymbol = "shadowed-symbol", Api, Warning;
+    LostOutput = "lost-output", Api, Warning;
+    Leak = "leak", Leak, Warning;
+    Uninitialized = "uninitialized", Uninit, Error;
+    DataRace = "data-race", Race, Error;
+    StreamRace = "stream-race", Race, Error;
+    BarrierDivergence = "barrier-divergence", Sync, Error;
+    InvalidWarpMask = "invalid-warp-mask", Sync, Error;
+    Deadlock = "deadlock", Sync, Error;
 }
 
 /// A set of checks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<Check>", into = "Vec<Check>")]
-pub struct Checks(u8);
+pub struct Checks(u32);
 
 impl Checks {
+    pub const ALL: Self = Self((1 << Check::ALL.len()) - 1);
+
+    #[must_use]
+    pub const fn without(self, check: Check) -> Self {
+        Self(self.0 & !(1 << check as u8))
+    }
+
     /// All the checks that `device` has.
     pub fn of(device: Device) -> Self {
         match device {
-            Device::Cpu => Check::ALL.iter().copied().collect(),
+            Device::Cpu => Self::ALL,
             Device::Gpu => [Check::Memory, Check::Api, Check::Leak].into_iter().collect(),
         }
     }
 
+    #[inline]
     pub fn contains(self, check: Check) -> bool {
         self.0 & (1 << check as u8) != 0
     }

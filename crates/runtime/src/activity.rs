@@ -43,7 +43,7 @@ impl Activity {
         let (pulse, mangled) = (self.reporter.pulse(), launch.kernel.name());
         let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
         if !names.contains_key(mangled) {
-            names.insert(mangled.to_owned(), explain::kernel_name(mangled));
+            names.insert(mangled.to_owned(), checks::kernel_name(mangled));
         }
         pulse.begin_launch(&names[mangled], launch.blocks());
         self.is_emulating.store(true, SeqCst);

@@ -2,9 +2,9 @@
 
 use crate::copy::bad_copy;
 use crate::memory::Origin;
-use crate::{Direction, Failure, Handle, Place, Result, Runtime, Status};
+use crate::{Direction, Failure, Handle, PitchedAddress, Result, Runtime, Status};
 use emulator::Object;
-use explain::{CopyProblem, Side};
+use model::{CopyProblem, Side};
 use std::sync::Arc;
 
 /// A `cudaChannelFormatDesc`.
@@ -167,7 +167,7 @@ impl Runtime {
         extent: [u64; 3],
         side: Side,
         direction: Direction,
-    ) -> Result<Place> {
+    ) -> Result<PitchedAddress> {
         let array = self.array(array)?;
         let (size, bytes) = (array.size(), extent.iter().fold(1, |bytes: u64, axis| bytes.saturating_mul(*axis)));
         direction.require_device(side, bytes)?;
@@ -178,6 +178,6 @@ impl Runtime {
         }
         let (pitch, slice_pitch) = (size[0], size[0] * size[1]);
         let address = array.texels.base() + array.offset + corner[2] * slice_pitch + corner[1] * pitch + corner[0];
-        Ok(Place { address, pitch, slice_pitch })
+        Ok(PitchedAddress { address, pitch, slice_pitch })
     }
 }

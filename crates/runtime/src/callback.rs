@@ -47,7 +47,7 @@ impl Runtime {
         self.await_callback()?;
         // The function may tell any host thread that the work before it is done.
         if self.watch.is_active() && !self.timeline.host.includes(clock) {
-            self.note_blind_spot(explain::BlindSpot::HostFunctions);
+            self.note_blind_spot(checks::BlindSpot::HostFunctions);
         }
         self.count_as_finished(clock);
         self.flush_printed();

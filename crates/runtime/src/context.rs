@@ -91,7 +91,7 @@ impl Runtime {
     pub fn create_context(&mut self, device: usize, flags: u32) -> Result<Handle> {
         crate::status::check_flags(flags, 0xff)?;
         if self.contexts.table.entries.values().any(|other| other.device == device && other.users > 0) {
-            self.note_blind_spot(explain::BlindSpot::SeveralContexts);
+            self.note_blind_spot(checks::BlindSpot::SeveralContexts);
         }
         let context = self.contexts.table.add(DriverContext { device, flags, users: 1 });
         self.push_context(context).map(|()| context)

@@ -1,13 +1,13 @@
 //! Copies and memsets, checked on both sides.
 
 use crate::memory::Origin;
-use crate::races::Access;
+use crate::races::RangeAccess;
 use crate::ranges::{self, Ranges};
 use crate::stream::Waits;
 use crate::work::Context;
 use crate::{Failure, Handle, Result, Runtime, Status, Work, unwritten};
 use emulator::{Object, ObjectKind};
-use explain::{Allocation, CopyProblem, HostCall, HostFaultKind, OperationKind, Pointer, Side, Write, Writer};
+use model::{Allocation, CopyProblem, HostCall, HostFaultKind, OperationKind, Pointer, Side, Write, Writer};
 use std::sync::Arc;
 
 /// A `cudaMemcpyKind`.
@@ -45,19 +45,19 @@ impl Direction {
 
 /// The first byte of a box, and the distances between its rows and between its slices.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct PitchedAddress {
     pub address: u64,
     pub pitch: u64,
     pub slice_pitch: u64,
 }
 
-impl Place {
+impl PitchedAddress {
     pub fn linear(address: u64) -> Self {
-        Place::pitched(address, u64::MAX)
+        PitchedAddress::pitched(address, u64::MAX)
     }
 
     pub fn pitched(address: u64, pitch: u64) -> Self {
-        Place { address, pitch, slice_pitch: 0 }
+        PitchedAddress { address, pitch, slice_pitch: 0 }
     }
 
     /// The bytes from the first of a box that is not empty to its last.
@@ -79,22 +79,27 @@ impl Place {
 /// `extent` is in bytes, rows and slices.
 #[derive(Clone, Copy, Debug)]
 pub struct Transfer {
-    pub to: Place,
-    pub from: Place,
+    pub to: PitchedAddress,
+    pub from: PitchedAddress,
     pub extent: [u64; 3],
     pub direction: Direction,
 }
 
 impl Transfer {
     pub fn linear(to: u64, from: u64, bytes: u64, direction: Direction) -> Self {
-        Transfer { to: Place::linear(to), from: Place::linear(from), extent: [bytes, 1, 1], direction }
+        Transfer {
+            to: PitchedAddress::linear(to),
+            from: PitchedAddress::linear(from),
+            extent: [bytes, 1, 1],
+            direction,
+        }
     }
 }
 
 /// Fills with the low `element_bytes` of `value`. `extent` is in bytes, rows and slices.
 #[derive(Clone, Copy, Debug)]
 pub struct Fill {
-    pub to: Place,
+    pub to: PitchedAddress,
     pub extent: [u64; 3],
     pub value: u32,
     pub element_bytes: u32,
@@ -115,7 +120,7 @@ fn is_device_only(end: &Option<Arc<Object>>) -> bool {
 /// One side of a copy or memset, as the program gave it.
 struct End {
     side: Side,
-    place: Place,
+    place: PitchedAddress,
     extent: [u64; 3],
     on_device: Option<bool>,
     other: Option<u64>,
@@ -220,7 +225,7 @@ impl Runtime {
     }
 
     fn check_size(&mut self, end: &End, object: Option<&Object>) -> Result {
-        let (Place { address, pitch, .. }, [width, height, depth]) = (end.place, end.extent);
+        let (PitchedAddress { address, pitch, .. }, [width, height, depth]) = (end.place, end.extent);
         let bytes = end.place.span(end.extent);
         let (is_copy, has_rows) = (end.other.is_some(), height > 1 || depth > 1);
         if width > pitch && (has_rows || is_copy && pitch != 0) {
@@ -246,7 +251,7 @@ impl Runtime {
         Err(Status::INVALID_VALUE.blaming(HostFaultKind::BadCopy { side: end.side, bytes, problem, error }))
     }
 
-    pub(crate) fn run_copy(&mut self, transfer: &Transfer, context: &Context) -> Result<Vec<Access>> {
+    pub(crate) fn run_copy(&mut self, transfer: &Transfer, context: &Context) -> Result<Vec<RangeAccess>> {
         let Some([to, from]) = self.check_copy(transfer)? else { return Ok(Vec::new()) };
         self.check_direction(transfer, [&to, &from], context.call);
         if is_device_only(&to) {
@@ -270,7 +275,7 @@ impl Runtime {
                 to.iter().for_each(|to| self.allocations.record(to).excused |= excused);
             }
             let operation = context.operation(OperationKind::Copy, false);
-            accesses.push(Access::plain(object.clone(), ranges, operation));
+            accesses.push(RangeAccess::plain(object.clone(), ranges, operation));
         }
         if let Some(object) = to {
             accesses.push(self.note_write(object, transfer.to, transfer.extent, by, context));
@@ -279,7 +284,7 @@ impl Runtime {
     }
 
     fn move_bytes(&self, transfer: &Transfer, to: Option<&Object>, from: Option<&Object>) {
-        let start = |place: Place, object: Option<&Object>| place.address - object.map_or(0, Object::base);
+        let start = |place: PitchedAddress, object: Option<&Object>| place.address - object.map_or(0, Object::base);
         let (width, extent) = (transfer.extent[0], transfer.extent);
         let targets = transfer.to.rows(start(transfer.to, to), extent);
         for (target, source) in targets.zip(transfer.from.rows(start(transfer.from, from), extent)) {
@@ -343,7 +348,7 @@ impl Runtime {
         record.padding = verdict.period.filter(|_| !is_reported);
     }
 
-    pub(crate) fn run_fill(&mut self, fill: &Fill, context: &Context) -> Result<Vec<Access>> {
+    pub(crate) fn run_fill(&mut self, fill: &Fill, context: &Context) -> Result<Vec<RangeAccess>> {
         let Some(object) = self.check_fill(fill)? else { return Ok(Vec::new()) };
         let element = &fill.value.to_le_bytes()[..fill.element_bytes as usize];
         let width = fill.extent[0];
@@ -361,11 +366,11 @@ impl Runtime {
     fn note_write(
         &mut self,
         object: Arc<Object>,
-        place: Place,
+        place: PitchedAddress,
         extent: [u64; 3],
         by: Writer,
         context: &Context,
-    ) -> Access {
+    ) -> RangeAccess {
         let what = if matches!(by, Writer::Memset) { OperationKind::Memset } else { OperationKind::Copy };
         let start = place.address - object.base();
         let write = Write { call: context.call.clone(), range: start..start + place.span(extent), by };
@@ -374,7 +379,7 @@ impl Runtime {
         record.allocation.record(write);
         record.version = self.version;
         let (ranges, operation) = (place.ranges(&object, extent), context.operation(what, true));
-        Access::plain(object, ranges, operation)
+        RangeAccess::plain(object, ranges, operation)
     }
 
     /// A copy to or from (as `side` says) the variable whose stand-in is at `symbol`; `other` is the other side.

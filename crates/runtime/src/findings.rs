@@ -4,8 +4,9 @@ use crate::Runtime;
 use crate::memory::{Allocations, Origin};
 use crate::module::Modules;
 use crate::status::{Blame, Failure, Status};
+use checks::{BlindSpot, Explainer};
 use emulator::{DeviceMemory, Kernel, Object};
-use explain::{Allocation, BlindSpot, Explainer, HostCall, HostFault, HostFaultKind, HostStack};
+use model::{Allocation, HostCall, HostFault, HostFaultKind, HostStack};
 use report::{Event, Incomplete, Kind, Reporter};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -59,13 +60,13 @@ impl Findings {
 }
 
 /// The parts of the runtime that an explanation may ask about.
-pub struct Books<'a> {
+pub struct Records<'a> {
     pub allocations: &'a Allocations,
     pub modules: &'a Modules,
     pub reporter: &'a Reporter,
 }
 
-impl explain::Process for Books<'_> {
+impl checks::Process for Records<'_> {
     fn allocation(&self, base: u64) -> Option<Allocation> {
         self.allocations.records.get(&base).map(|record| record.allocation.clone())
     }

@@ -4,7 +4,7 @@ use crate::graph_exec::Executable;
 use crate::handles::Table;
 use crate::user_object::UserObject;
 use crate::{Handle, Result, Runtime, Status, Work};
-use explain::HostCall;
+use model::HostCall;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a conditional node does with the value of its condition.

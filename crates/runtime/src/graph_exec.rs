@@ -107,7 +107,7 @@ impl Runtime {
         let Executable { graph, flags, ref launched, .. } = *self.graphs.executables.get(executable)?;
         self.order_after(stream, &launched.clone())?;
         if self.usable().is_err() {
-            self.findings.mask(explain::skipped_graph());
+            self.findings.mask(checks::skipped_graph());
         }
         if flags & AUTO_FREE_ON_LAUNCH != 0 {
             for node in self.all_nodes(graph)? {

@@ -1,7 +1,7 @@
 //! Hints about managed memory. The emulator has one memory, so they are checked and change nothing else.
 
 use crate::{Handle, PointerInfo, Result, Runtime, Status, Work};
-use explain::MemoryKind;
+use model::MemoryKind;
 
 const ATTACH_SINGLE: u32 = 4;
 

@@ -1,7 +1,7 @@
 //! What the runtime needs from the process that it runs in.
 
 use emulator::{DeviceMemory, Object, ObjectKind};
-use explain::{HostBlock, HostStack};
+use model::{HostBlock, HostStack};
 use std::ops::Range;
 use std::sync::Arc;
 

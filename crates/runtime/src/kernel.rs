@@ -3,7 +3,7 @@
 use crate::shape::{self, Demands, Shape};
 use crate::{Handle, KernelWork, Limit, Result, Runtime, Status};
 use emulator::{Kernel, Launch};
-use explain::{HostFaultKind, HostStack, RefusedLaunch};
+use model::{HostFaultKind, HostStack, RefusedLaunch};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -112,7 +112,7 @@ impl Runtime {
             let (module, name) = (entry.module, entry.name.clone());
             let kernel = self.load_module(module)?.kernel(&name).ok_or_else(|| {
                 Status::INVALID_FUNCTION
-                    .because(format!("the device code has no kernel `{}`", explain::kernel_name(&name)))
+                    .because(format!("the device code has no kernel `{}`", checks::kernel_name(&name)))
             })?;
             let demands = Demands::of(kernel.source(), kernel.static_shared_bytes());
             self.function_entry(key)?
@@ -126,7 +126,7 @@ impl Runtime {
     pub fn prepare_launch(&mut self, function: u64, shape: Shape, arguments: Packer) -> Result<KernelWork> {
         if let (Err(failure), Ok(entry)) = (self.usable(), self.function_entry(function)) {
             let name = entry.name.clone();
-            self.findings.mask(explain::skipped_launch(&name));
+            self.findings.mask(checks::skipped_launch(&name));
             return Err(failure);
         }
         if self.function(function)?.needs_figures(&shape) {
@@ -168,13 +168,13 @@ impl Runtime {
         let used = [(Limit::HEAP, kernel.uses_heap()), (Limit::PRINTF, kernel.prints())];
         self.current().fixed_limits.extend(used.into_iter().filter(|(_, is_used)| *is_used).map(|(limit, _)| limit));
         if kernel.instructions().any(|instruction| instruction.mnemonic.starts_with("cp.async.bulk")) {
-            self.note_blind_spot(explain::BlindSpot::BulkCopies);
+            self.note_blind_spot(checks::BlindSpot::BulkCopies);
         }
     }
 
     /// Runtimes before CUDA 13 have an error of their own for a grid or block that is too large.
-    fn launch_error(&self, limit: &explain::Limit, status: Status) -> Status {
-        use explain::Limit::{BlockAxis, BlockThreads, Empty, GridAxis};
+    fn launch_error(&self, limit: &model::Limit, status: Status) -> Status {
+        use model::Limit::{BlockAxis, BlockThreads, Empty, GridAxis};
         let of_size = matches!(limit, Empty | BlockThreads { .. } | BlockAxis { .. } | GridAxis { .. });
         if of_size && self.host.runtime_version() < 13_000 { Status::INVALID_CONFIGURATION } else { status }
     }

@@ -2,19 +2,20 @@
 
 use crate::clock::Clock;
 use crate::device::Health;
-use crate::findings::Books;
+use crate::findings::Records;
 use crate::memory::Origin;
-use crate::races::{Access, Strength};
+use crate::races::{RangeAccess, Strength};
 use crate::untracked::UntrackedLaunch;
 use crate::unwritten::Producer;
 use crate::work::{Context, Overlap};
 use crate::{Runtime, Status};
+use checks::LaunchContext;
 use checks::{Checked, Touched};
 use emulator::{
     AccessKind, Fault, FaultKind, Kernel, Launch, Object, ObjectKind, Outcome, Problem, Stop, Target, UninitializedUse,
     WaitReason,
 };
-use explain::{DeviceCode, LaunchContext, OperationKind, Write, Writer};
+use model::{DeviceCode, OperationKind, Write, Writer};
 use report::Check;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -56,7 +57,7 @@ fn fences_for_host(kernel: &Kernel) -> bool {
     kernel.instructions().any(|fence| matches!(fence.opcode(), "membar" | "fence") && fence.has("sys"))
 }
 
-pub(crate) fn access_of(touched: Touched, launch: &Launch, context: &Context) -> Access {
+pub(crate) fn access_of(touched: Touched, launch: &Launch, context: &Context) -> RangeAccess {
     let Touched { object, kind, site, strong, ranges } = touched;
     let instruction = launch.kernel.site(site).instruction;
     let strength = match kind {
@@ -69,7 +70,7 @@ pub(crate) fn access_of(touched: Touched, launch: &Launch, context: &Context) ->
         _ => Strength::Atomic,
     };
     let what = OperationKind::Kernel(DeviceCode { kernel: launch.kernel.clone(), site });
-    Access { strength, ..Access::plain(object, ranges, context.operation(what, kind != AccessKind::Read)) }
+    RangeAccess { strength, ..RangeAccess::plain(object, ranges, context.operation(what, kind != AccessKind::Read)) }
 }
 
 /// The size of what one thread stores with an instruction.
@@ -90,7 +91,7 @@ impl Runtime {
         let checked = self.findings.reporter.launch(work.launch.kernel.name());
         let mut children = VecDeque::from(self.run_grid(&work.launch, checked, context, clock));
         if children.len() > 1 {
-            self.note_blind_spot(explain::BlindSpot::ChildKernels);
+            self.note_blind_spot(checks::BlindSpot::ChildKernels);
         }
         let context = &Context { early: None, ..*context };
         while let Some(child) =
@@ -109,16 +110,8 @@ impl Runtime {
         let starts_early = on(Check::Race) && context.early.is_some();
         let footprint = on(Check::Race) && !can_wait || starts_early;
         // Even a launch that is not checked must mark what it writes.
-        let uninit = settings.checks.contains(Check::Uninit);
-        checks::Options {
-            uninit,
-            race: on(Check::Race),
-            sync: on(Check::Sync),
-            seed: settings.seed,
-            footprint,
-            starts_early,
-            exact: settings.exact,
-        }
+        let checks = settings.checks.iter().filter(|check| checked || *check == Check::Uninit).collect();
+        checks::Options { checks, seed: settings.seed, footprint, starts_early, exact: settings.exact }
     }
 
     /// Gives the launches that it made in turn.
@@ -146,7 +139,7 @@ impl Runtime {
             self.check_early_accesses(early_footprint, overlap, launch, context);
         }
         let stamp = self.note_accesses(accesses, clock);
-        if options.race && !options.footprint {
+        if options.has(Check::Race) && !options.footprint {
             let (launch, call, written) = (launch.clone(), context.call.clone(), outcome.written.clone());
             self.untracked.add(UntrackedLaunch {
                 launch,
@@ -206,7 +199,7 @@ impl Runtime {
             .is_some_and(|object| !self.findings.reports_unwritten() || self.allocations.record(object).excused)
     }
 
-    fn check_peers(&mut self, accesses: &[Access], context: &Context) {
+    fn check_peers(&mut self, accesses: &[RangeAccess], context: &Context) {
         let records = accesses.iter().filter_map(|access| self.allocations.records.get(&access.object.base()));
         let mut owners = records
             .filter(|record| record.origin == Origin::Malloc && record.object.kind() == ObjectKind::Device)
@@ -234,13 +227,13 @@ impl Runtime {
             return;
         }
         if outcome.hides_faults {
-            self.findings.mask(explain::hidden_faults(launch.kernel.name()));
+            self.findings.mask(checks::hidden_faults(launch.kernel.name()));
         }
         for object in outcome.faults.iter().filter_map(unwritten_object) {
             self.allocations.record(object).excused = true;
         }
         self.introduce_sources();
-        let process = &Books { allocations: &self.allocations, modules: &self.modules, reporter: &reporter };
+        let process = &Records { allocations: &self.allocations, modules: &self.modules, reporter: &reporter };
         let (call, refused_malloc, memory) = (context.call, outcome.refused_malloc.as_ref(), Some(&mut self.memory));
         let context = LaunchContext { launch, call, refused_malloc, memory, process };
         self.findings.explainer.kernel_faults(&reporter, &outcome.faults, context);

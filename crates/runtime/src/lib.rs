@@ -47,7 +47,7 @@ pub use activity::Activity;
 pub use array::{Array, ArrayFlags, Channels};
 pub use capture::CaptureInfo;
 pub use context::DriverContext;
-pub use copy::{Direction, Fill, Place, Transfer};
+pub use copy::{Direction, Fill, PitchedAddress, Transfer};
 pub use device::{DEVICE_NAME, Limit, attribute};
 pub use findings::leaks;
 pub use graph::{Branching, Node};
@@ -68,7 +68,7 @@ pub use virtual_memory::{GRANULARITY, PhysicalProperties};
 pub use watch::{Touch, Watch};
 pub use work::{Callback, Work};
 
-use explain::{HostCall, HostStack};
+use model::{HostCall, HostStack};
 use report::Reporter;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -208,7 +208,7 @@ impl Runtime {
         match self.printer.take().filter(|_| is_asked) {
             Some((call, kernel)) => {
                 let text = String::from_utf8_lossy(&std::mem::take(&mut self.printed)).into_owned();
-                self.report(call, explain::HostFaultKind::LostOutput { kernel: kernel.name().to_owned(), text });
+                self.report(call, model::HostFaultKind::LostOutput { kernel: kernel.name().to_owned(), text });
             }
             None => self.flush_printed(),
         }

@@ -19,7 +19,7 @@ impl Runtime {
         }
         let names = self.kernel_names(module)?;
         if !names.iter().any(|known| known == name) {
-            let mangled = names.iter().find(|known| explain::kernel_name(known) == name);
+            let mangled = names.iter().find(|known| checks::kernel_name(known) == name);
             return Err(match mangled {
                 Some(mangled) => Status::SYMBOL_NOT_FOUND
                     .because(format!("C++ has named the kernel `{mangled}`; declare `{name}` as `extern \"C\"`")),

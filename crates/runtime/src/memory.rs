@@ -1,12 +1,13 @@
 //! Allocations of every kind, and their histories.
 
-use crate::races::Access;
+use crate::races::RangeAccess;
 use crate::status::check_flags;
 use crate::unwritten::Producer;
 use crate::work::Context;
 use crate::{Failure, Handle, Result, Runtime, Status};
+use checks::BlindSpot;
 use emulator::{Object, ObjectKind};
-use explain::{Allocation, BlindSpot, HostCall, HostFaultKind, MemoryKind, OperationKind, Pointer};
+use model::{Allocation, HostCall, HostFaultKind, MemoryKind, OperationKind, Pointer};
 use report::{Cause, Incomplete};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -59,8 +60,7 @@ pub(crate) struct Record {
 impl Record {
     /// What a script allocates belongs to its objects, and an interpreter need not free those at exit.
     pub fn is_owed(&self) -> bool {
-        let by_script =
-            matches!(&self.allocation.allocated, Some(HostCall { stack: explain::HostStack::Script(_), .. }));
+        let by_script = matches!(&self.allocation.allocated, Some(HostCall { stack: model::HostStack::Script(_), .. }));
         !self.object.is_freed()
             && !by_script
             && matches!(self.origin, Origin::Malloc | Origin::Pool(_) | Origin::HostAlloc | Origin::Array)
@@ -264,7 +264,9 @@ impl Runtime {
         } else if self.checks_streams() {
             self.track_untracked();
             let operation = Context::in_legacy_stream(&call).operation(OperationKind::FreeAtOnce, true);
-            self.check_races(&[Access::whole(object.clone(), operation)], &mut self.timeline.host.clone(), |_| true);
+            self.check_races(&[RangeAccess::whole(object.clone(), operation)], &mut self.timeline.host.clone(), |_| {
+                true
+            });
         }
         self.release(object, &call);
         Ok(())

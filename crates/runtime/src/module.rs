@@ -233,8 +233,8 @@ impl Runtime {
         });
         let Some((module, name)) = found else {
             return Err(Status::INVALID_SYMBOL.because(match self.describe(address) {
-                explain::Pointer::Known { .. } => "the symbol is a pointer to device memory, not a variable itself",
-                explain::Pointer::StandIn(_) => "the symbol is a part of a variable, not the whole of one",
+                model::Pointer::Known { .. } => "the symbol is a pointer to device memory, not a variable itself",
+                model::Pointer::StandIn(_) => "the symbol is a part of a variable, not the whole of one",
                 _ => "the symbol is no device variable; pass the variable itself, without `&` or quotes",
             }));
         };

@@ -5,7 +5,7 @@
 
 use crate::clock::Clock;
 use crate::{Handle, Result, Runtime, Status};
-use explain::{HostCall, HostFaultKind, HostStack};
+use model::{HostCall, HostFaultKind, HostStack};
 use rustc_hash::FxHashMap;
 use std::time::{Duration, Instant};
 

@@ -4,8 +4,9 @@ use crate::Runtime;
 use crate::clock::{Clock, Stamp};
 use crate::ledger::Ledger;
 use crate::ranges::{self, Ranges};
+use checks::BlindSpot;
 use emulator::Object;
-use explain::{BlindSpot, HostFaultKind, Operation, OperationKind};
+use model::{HostFaultKind, Operation, OperationKind};
 use report::Kind;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -26,7 +27,7 @@ pub enum Strength {
 }
 
 /// The bytes of one object that an operation touches in one way.
-pub struct Access {
+pub struct RangeAccess {
     pub object: Arc<Object>,
     pub ranges: Ranges,
     pub operation: Operation,
@@ -35,9 +36,9 @@ pub struct Access {
     pub is_certain: bool,
 }
 
-impl Access {
+impl RangeAccess {
     pub fn plain(object: Arc<Object>, ranges: Ranges, operation: Operation) -> Self {
-        Access { object, ranges, operation, strength: Strength::Plain, is_certain: true }
+        RangeAccess { object, ranges, operation, strength: Strength::Plain, is_certain: true }
     }
 
     pub fn whole(object: Arc<Object>, operation: Operation) -> Self {
@@ -61,7 +62,7 @@ impl Access {
 }
 
 pub struct Pending {
-    pub access: Access,
+    pub access: RangeAccess,
     pub stamp: Stamp,
     value: Option<Vec<u8>>,
     /// For a flag that the host may poll: all the work that is done once it is raised.
@@ -69,12 +70,12 @@ pub struct Pending {
 }
 
 impl Pending {
-    pub fn late(access: Access, stamp: Stamp) -> Self {
+    pub fn late(access: RangeAccess, stamp: Stamp) -> Self {
         Pending { access, stamp, value: None, announces: None }
     }
 
     /// `value` is what the later access stores, if that is known.
-    fn conflict(&self, later: &Access, value: &Option<Vec<u8>>) -> Option<Range<u64>> {
+    fn conflict(&self, later: &RangeAccess, value: &Option<Vec<u8>>) -> Option<Range<u64>> {
         let earlier = &self.access;
         let is_hosts_free = matches!(later.operation.what, OperationKind::FreeAtOnce);
         let harmless = (earlier.strength != Strength::Plain && later.strength != Strength::Plain)
@@ -84,7 +85,7 @@ impl Pending {
     }
 
     /// Two kernels that share a flag or a lock order themselves.
-    fn signals(&self, later: &Access) -> bool {
+    fn signals(&self, later: &RangeAccess) -> bool {
         let strengths = [self.access.strength, later.strength];
         !strengths.contains(&Strength::Plain) && strengths != [Strength::Atomic; 2]
     }
@@ -111,7 +112,7 @@ impl Unfinished {
     }
 
     /// Those that overlap `later`, that it does not follow, and of which it or they write.
-    fn opposing(&self, later: &Access, clock: &Clock) -> Vec<&Arc<Pending>> {
+    fn opposing(&self, later: &RangeAccess, clock: &Clock) -> Vec<&Arc<Pending>> {
         let ledger = self.0.get(&later.object.base());
         ledger.map(|ledger| ledger.unordered(&later.ranges, clock, !later.operation.writes)).unwrap_or_default()
     }
@@ -123,7 +124,7 @@ impl Runtime {
     }
 
     /// Notes an operation that has just run after `clock`, and reports what it races with.
-    pub(crate) fn note_accesses(&mut self, accesses: Vec<Access>, clock: &mut Clock) -> Stamp {
+    pub(crate) fn note_accesses(&mut self, accesses: Vec<RangeAccess>, clock: &mut Clock) -> Stamp {
         let stamp = self.timeline.advance(clock);
         if accesses.is_empty() || !self.checks_streams() {
             return stamp;
@@ -149,7 +150,12 @@ impl Runtime {
     }
 
     /// Reports the first unfinished access that `matters` and races with one of these, which follow all in `clock`.
-    pub(crate) fn check_races(&mut self, accesses: &[Access], clock: &mut Clock, matters: impl Fn(&Access) -> bool) {
+    pub(crate) fn check_races(
+        &mut self,
+        accesses: &[RangeAccess],
+        clock: &mut Clock,
+        matters: impl Fn(&RangeAccess) -> bool,
+    ) {
         for later in accesses.iter().filter(|later| later.strength != Strength::Plain) {
             let partners = self.unfinished.opposing(later, clock).into_iter().filter(|earlier| earlier.signals(later));
             for stamp in partners.map(|earlier| earlier.stamp).collect::<Vec<_>>() {
@@ -185,9 +191,9 @@ impl Runtime {
     }
 
     fn report_race(&mut self, earlier: &Pending, later: Operation, range: Range<u64>) {
-        let Access { object, operation, is_certain, .. } = &earlier.access;
+        let RangeAccess { object, operation, is_certain, .. } = &earlier.access;
         if !is_certain {
-            let failure = crate::Status::SUCCESS.incomplete(explain::undecided_race(operation, &later));
+            let failure = crate::Status::SUCCESS.incomplete(checks::undecided_race(operation, &later));
             self.blame(failure, later.call);
         } else if self.findings.is_new_race(&operation.call, &later.call) {
             let allocation = self.allocations.record(object).allocation.clone();

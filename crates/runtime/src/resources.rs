@@ -119,7 +119,7 @@ impl Runtime {
                 }
                 Some(Assembly::Refused(said)) => {
                     self.function(key)?.is_measured = false;
-                    let message = format!("ptxas refuses `{}`, so a GPU would not run it", explain::kernel_name(&name));
+                    let message = format!("ptxas refuses `{}`, so a GPU would not run it", checks::kernel_name(&name));
                     let notes = said.lines().map(str::to_owned).collect();
                     return Err(
                         Status::INVALID_PTX.incomplete(Incomplete { notes, ..Incomplete::new(Cause::Setup, message) })

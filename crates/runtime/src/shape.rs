@@ -1,7 +1,7 @@
 //! The rules that an H100 holds a launch's shape to.
 
 use crate::Status;
-use explain::Limit;
+use model::Limit;
 
 pub const MULTIPROCESSORS: u64 = 132;
 pub const MOST_THREADS: u32 = 1024;

@@ -1,6 +1,6 @@
 //! CUDA's error codes, and failures with their reasons.
 
-use explain::HostFaultKind;
+use model::HostFaultKind;
 use report::{Cause, Incomplete};
 use std::ffi::{CStr, CString};
 use std::sync::LazyLock;
@@ -124,7 +124,7 @@ impl Failure {
             HostFaultKind::FailedCall { error, .. }
             | HostFaultKind::InvalidFree { error, .. }
             | HostFaultKind::BadCopy { error: Some(error), .. }
-            | HostFaultKind::RefusedLaunch(explain::RefusedLaunch { error, .. }),
+            | HostFaultKind::RefusedLaunch(model::RefusedLaunch { error, .. }),
         ) = &mut *self.blame
         {
             *error = self.status.driver_wording().and_then(|[name, _]| name.to_str().ok()).unwrap_or(error);

@@ -28,7 +28,7 @@ pub struct Stream {
     pub priority: i32,
     /// Each `cudaLaunchAttributeValue` that was set. They are hints about caches and scheduling.
     pub attributes: FxHashMap<u32, [u64; 8]>,
-    pub(crate) kind: explain::Stream,
+    pub(crate) kind: model::Stream,
     pub(crate) capture: Option<Position>,
     clock: Clock,
     /// If its latest work is a kernel.
@@ -36,13 +36,13 @@ pub struct Stream {
 }
 
 impl Stream {
-    fn new(device: usize, kind: explain::Stream) -> Self {
+    fn new(device: usize, kind: model::Stream) -> Self {
         let (attributes, clock) = Default::default();
         Stream { device, flags: 0, priority: 0, attributes, kind, capture: None, clock, overlap: None }
     }
 
     pub fn is_legacy(&self) -> bool {
-        matches!(self.kind, explain::Stream::Legacy)
+        matches!(self.kind, model::Stream::Legacy)
     }
 
     /// Whether it synchronizes with the legacy stream.
@@ -80,7 +80,7 @@ impl Runtime {
             self.streams.non_blocking = true;
             self.track_untracked();
         }
-        let stream = Stream::new(self.thread.device, explain::Stream::Created { call: self.call(), non_blocking });
+        let stream = Stream::new(self.thread.device, model::Stream::Created { call: self.call(), non_blocking });
         Ok(self.streams.table.add(Stream { flags, priority: priority.clamp(GREATEST_PRIORITY, 0), ..stream }))
     }
 
@@ -102,7 +102,7 @@ impl Runtime {
         }
         let own = stream == PER_THREAD_STREAM || (stream == 0 && self.per_thread_default);
         let (device, Streams { table, defaults, .. }) = (self.thread.device, &mut self.streams);
-        let kind = if own { explain::Stream::PerThread } else { explain::Stream::Legacy };
+        let kind = if own { model::Stream::PerThread } else { model::Stream::Legacy };
         Ok(*defaults
             .entry((device, own.then_some(self.thread.id)))
             .or_insert_with(|| table.add(Stream::new(device, kind))))
@@ -169,7 +169,7 @@ impl Runtime {
             early.after.join(&self.other_streams(handle)?);
         }
         if *self.first_thread.get_or_insert(self.thread.id) != self.thread.id && overlaps {
-            self.note_blind_spot(explain::BlindSpot::HostThreads);
+            self.note_blind_spot(checks::BlindSpot::HostThreads);
         }
         if waits == Waits::EarlierWork {
             self.wait_for(&clock, device)?;

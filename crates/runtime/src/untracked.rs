@@ -7,11 +7,11 @@
 use crate::Runtime;
 use crate::clock::{Clock, Stamp};
 use crate::launch::access_of;
-use crate::races::{Access, Pending};
+use crate::races::{Pending, RangeAccess};
 use crate::work::Context;
 use checks::Checked;
 use emulator::{AccessKind, Launch, Object, SiteId, Start};
-use explain::{DeviceCode, HostCall, OperationKind};
+use model::{DeviceCode, HostCall, OperationKind};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -69,10 +69,15 @@ impl Runtime {
         self.watch.update();
     }
 
-    fn footprint_of(&mut self, untracked: &UntrackedLaunch) -> Vec<Access> {
+    fn footprint_of(&mut self, untracked: &UntrackedLaunch) -> Vec<RangeAccess> {
         let (launch, is_last) = (&untracked.launch, untracked.number == self.launches);
         let seed = self.findings.reporter.settings().seed;
-        let options = checks::Options { race: true, footprint: true, seed, ..Default::default() };
+        let options = checks::Options {
+            checks: [report::Check::Race].into_iter().collect(),
+            footprint: true,
+            seed,
+            ..Default::default()
+        };
         let start = if is_last { Start::BeforeLastLaunch } else { Start::Now };
         self.watch.admit_device();
         let Checked { outcome, footprint, .. } = self.activity.during(launch, |control| {
@@ -96,7 +101,7 @@ impl Runtime {
             {
                 let operation = context
                     .operation(OperationKind::Kernel(DeviceCode { kernel: launch.kernel.clone(), site }), writes);
-                accesses.push(Access { is_certain: false, ..Access::whole(object.clone(), operation) });
+                accesses.push(RangeAccess { is_certain: false, ..RangeAccess::whole(object.clone(), operation) });
             }
         }
         let certain =

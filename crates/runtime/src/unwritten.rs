@@ -3,7 +3,7 @@
 //! What the host does with them is not seen, so the verdict rests on their shape and on the launch that wrote the rest.
 
 use crate::ranges::{self, Ranges};
-use explain::Verdict;
+use model::Verdict;
 use std::ops::Range;
 
 /// The strictest alignment of a built-in type.

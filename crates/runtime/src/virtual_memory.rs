@@ -191,7 +191,7 @@ impl Runtime {
         for run in runs {
             let Some(reserved) = self.virtual_memory.reservation(run.start) else { continue };
             let object = self.host.show_pages(&mut self.memory, run, reserved);
-            self.note_blind_spot(explain::BlindSpot::MappedMemory);
+            self.note_blind_spot(checks::BlindSpot::MappedMemory);
             self.adopt(&object, Origin::Device, 0);
             self.virtual_memory.objects.push(object);
         }

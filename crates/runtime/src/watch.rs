@@ -9,7 +9,7 @@ use crate::races::{Pending, Strength};
 use crate::ranges::{self, Ranges};
 use crate::{Host, PAGE, Protection};
 use emulator::Object;
-use explain::{HostCall, HostStack, Operation, OperationKind, Stream};
+use model::{HostCall, HostStack, Operation, OperationKind, Stream};
 use rangemap::RangeMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

@@ -3,10 +3,10 @@
 use crate::clock::Clock;
 use crate::device::Health;
 use crate::memory::Origin;
-use crate::races::Access;
+use crate::races::RangeAccess;
 use crate::{Branching, Fill, Handle, KernelWork, Result, Runtime, Status, Transfer};
 use emulator::Object;
-use explain::{HostCall, Operation, OperationKind};
+use model::{HostCall, Operation, OperationKind};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -42,7 +42,7 @@ pub enum Work {
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub call: &'a HostCall,
-    pub stream: &'a explain::Stream,
+    pub stream: &'a model::Stream,
     pub device: usize,
     /// Whether other work might run beside it.
     pub overlaps: bool,
@@ -69,14 +69,14 @@ impl Work {
 
 impl<'a> Context<'a> {
     pub fn in_legacy_stream(call: &'a HostCall) -> Self {
-        Context { call, stream: &explain::Stream::Legacy, device: 0, overlaps: true, early: None }
+        Context { call, stream: &model::Stream::Legacy, device: 0, overlaps: true, early: None }
     }
     pub fn operation(&self, what: OperationKind, writes: bool) -> Operation {
         Operation { call: self.call.clone(), what, writes, stream: self.stream.clone() }
     }
 
-    fn whole(&self, object: Arc<Object>, what: OperationKind) -> Vec<Access> {
-        vec![Access::whole(object, self.operation(what, true))]
+    fn whole(&self, object: Arc<Object>, what: OperationKind) -> Vec<RangeAccess> {
+        vec![RangeAccess::whole(object, self.operation(what, true))]
     }
 }
 
@@ -103,7 +103,7 @@ impl Runtime {
                 Work::Host(callback) if callback.takes_status => self.run_callback(callback, status, clock),
                 Work::Record(event) => self.run_record(*event, clock),
                 Work::Kernel(work) => {
-                    self.findings.mask(explain::skipped_launch(work.launch.kernel.name()));
+                    self.findings.mask(checks::skipped_launch(work.launch.kernel.name()));
                     Ok(())
                 }
                 Work::Graph(graph) => self.run_graph(*graph, context, clock),

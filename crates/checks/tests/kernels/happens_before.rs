@@ -170,9 +170,10 @@ impl Kernel {
     }
 
     fn detected(&self) -> bool {
-        let options = cuwhy_checks::Options { uninit: false, ..crate::support::ALL };
+        let options =
+            cuwhy_checks::Options { checks: report::Checks::ALL.without(report::Check::Uninit), ..crate::support::ALL };
         let faults = bench(&self.ptx(), self.blocks, self.threads).run(options).outcome.faults;
-        assert!(faults.iter().all(|fault| matches!(fault.kind, FaultKind::Race(_))), "{faults:?} in {self:#?}");
+        assert!(faults.iter().all(|fault| matches!(fault.kind, FaultKind::Objected(_))), "{faults:?} in {self:#?}");
         !faults.is_empty()
     }
 }

@@ -1,7 +1,8 @@
 //! Each rule of docs/races.md, with the nearest mistake beside it.
 
 use crate::support::{ALL, Bench, USE, bench, bench_with};
-use emulator::{AccessKind, FaultKind, Missing, Usage, WarpMaskFault};
+use cuwhy_checks::race::Missing;
+use emulator::{AccessKind, FaultKind, Reason, Usage, WarpMaskFault};
 
 fn locked(acquire: &str, release: &str) -> Bench {
     let body = format!(

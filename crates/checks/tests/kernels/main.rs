@@ -4,6 +4,7 @@ mod differential;
 mod happens_before;
 mod idioms;
 mod native;
+mod observers;
 mod plans;
 mod rows;
 mod scheduling;

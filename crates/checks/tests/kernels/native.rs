@@ -190,7 +190,7 @@ fn reads_in_a_loop_race_with_writes_after_it() {
     for pointer in ["mov.u64 %d3, %data;", "st.local.u64 [%row], %data; ld.local.u64 %d3, [%row];"] {
         let body = format!("{sum} {pointer} setp.eq.u32 %p1, %g, 70; @%p1 st.global.u32 [%d3+72], %g;");
         let faults = prepared(&body).faults();
-        assert!(matches!(faults[..], [FaultKind::Race(_)]), "{faults:?}");
+        assert!(matches!(faults[..], [FaultKind::Objected(_)]), "{faults:?}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Grids long enough to run by a plan, with one block that differs from the rest.
 
 use crate::support::{ALL, bench, bench_with};
-use emulator::{FaultKind, Missing};
+use emulator::FaultKind;
 
 const BLOCKS: u32 = 600;
 
@@ -31,25 +31,28 @@ fn a_block_that_skips_its_barrier_is_checked() {
     let faults = faults_of(
         "st.shared.u32 [%slot], %t; setp.ne.u32 %p1, %b, 431; @%p1 bar.sync 0; ld.shared.u32 %r1, [tile]; st.global.u32 [%mine], %r1;",
     );
-    assert!(matches!(&faults[..], [(431, FaultKind::Race(race))] if race.missing == Missing::Barrier), "{faults:?}");
+    assert!(
+        matches!(&faults[..], [(431, FaultKind::Objected(race))] if format!("{:?}", race.reason) == "Barrier"),
+        "{faults:?}"
+    );
 }
 
 #[test]
 fn equal_stores_in_one_block_say_nothing_of_the_next() {
     let faults = faults_of("setp.eq.u32 %p1, %b, 77; selp.u32 %r1, %t, 0, %p1; st.shared.u32 [tile], %r1;");
-    assert!(matches!(faults[..], [(77, FaultKind::Race(_))]), "{faults:?}");
+    assert!(matches!(faults[..], [(77, FaultKind::Objected(_))]), "{faults:?}");
 }
 
 #[test]
 fn global_accesses_of_planned_blocks_are_checked() {
     let odd_one = |block: u32, then: &str| faults_of(&format!("setp.eq.u32 %p1, %b, {block}; {then}"));
     let race = odd_one(300, "selp.u64 %d1, -4, 0, %p1; add.u64 %d1, %d1, %mine; st.global.u32 [%d1], %g;");
-    assert!(matches!(race[..], [(300, FaultKind::Race(_))]), "{race:?}");
+    assert!(matches!(race[..], [(300, FaultKind::Objected(_))]), "{race:?}");
     let inside = odd_one(
         303,
         "selp.u64 %d1, 4, 0, %p1; add.u64 %d1, %d1, %mine; setp.lt.u32 %p2, %t, 9; mov.u32 %r1, %g; @%p2 ld.global.u32 %r1, [%d1]; st.global.u32 [%mine], %r1;",
     );
-    assert!(matches!(inside[..], [(303, FaultKind::Race(_))]), "{inside:?}");
+    assert!(matches!(inside[..], [(303, FaultKind::Objected(_))]), "{inside:?}");
     let outside = odd_one(301, "selp.u64 %d1, 900000, 0, %p1; add.u64 %d1, %d1, %mine; st.global.u32 [%d1], %g;");
     assert!(matches!(outside[..], [(301, FaultKind::Memory(_))]), "{outside:?}");
     let unwritten = odd_one(
@@ -114,12 +117,12 @@ fn faults_deep_in_a_stretch_are_found() {
     let again = first_fault(
         "setp.ge.u32 %p1, %b, 3000; selp.u64 %d1, -512000, 0, %p1; add.u64 %d1, %d1, %mine; st.global.u32 [%d1], %g;",
     );
-    assert!(matches!(again, (3000, FaultKind::Race(_))), "{again:?}");
+    assert!(matches!(again, (3000, FaultKind::Objected(_))), "{again:?}");
     // Only from there on do neighbours overlap, by one word.
     let narrower = first_fault(
         "max.u32 %r1, %b, 3000; sub.u32 %r1, %r1, 3000; mad.wide.s32 %d1, %r1, -4, %mine; st.global.u32 [%d1], %g;",
     );
-    assert!(matches!(narrower, (3001, FaultKind::Race(_))), "{narrower:?}");
+    assert!(matches!(narrower, (3001, FaultKind::Objected(_))), "{narrower:?}");
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn rows_race_exactly_when_they_share_a_word_and_leave_an_exact_footprint() {
             (bench.launch.grid, bench.launch.block) = ([rows.blocks, 1, 1], [rows.block[0], rows.block[1], 1]);
             let checked = bench.run(Options { footprint, ..ALL });
             let faults = &checked.outcome.faults;
-            assert!(faults.iter().all(|fault| matches!(fault.kind, FaultKind::Race(_))), "{faults:?} in {rows:?}");
+            assert!(faults.iter().all(|fault| matches!(fault.kind, FaultKind::Objected(_))), "{faults:?} in {rows:?}");
             assert_eq!(!faults.is_empty(), has_race, "seed {seed}: {rows:?}");
             let kinds: Vec<_> = checked.footprint.iter().map(|touched| touched.kind).collect();
             let wanted = &[AccessKind::Read, AccessKind::Write][..usize::from(footprint) << u8::from(rows.writes)];

@@ -1,9 +1,10 @@
+use cuwhy_checks::race::{Missing, Race};
 use cuwhy_checks::{Checked, Options};
-use emulator::{Control, DeviceMemory, FaultKind, Launch, Missing, Module, Object};
+use emulator::{Control, DeviceMemory, FaultKind, Launch, Module, Object};
 use std::sync::Arc;
 
 pub const ALL: Options =
-    Options { uninit: true, race: true, sync: true, seed: 0, footprint: false, exact: false, starts_early: false };
+    Options { checks: report::Checks::ALL, seed: 0, footprint: false, exact: false, starts_early: false };
 
 /// Makes the value in `%r1` matter, without which a racing read is no fault.
 pub const USE: &str = "and.b32 %r9, %r1, 0xffff; setp.eq.u32 %p9, %r9, 0xbeef; @%p9 trap;";
@@ -82,8 +83,8 @@ impl Bench {
 
     #[track_caller]
     pub fn race(mut self) -> Missing {
-        match &self.faults()[..] {
-            [FaultKind::Race(race)] => race.missing,
+        match &self.run(ALL).outcome.faults[..] {
+            [fault] if Race::of(fault).is_some() => Race::of(fault).unwrap().missing,
             faults => panic!("{faults:?}"),
         }
     }

@@ -66,7 +66,7 @@ impl Tiling {
         let mut bench = bench(&body, 256, 64);
         (bench.launch.grid, bench.launch.block) = ([grid[0], grid[1], 1], [block[0], block[1], 1]);
         let faults = bench.run(ALL).outcome.faults;
-        assert!(faults.iter().all(|fault| matches!(fault.kind, FaultKind::Race(_))), "{faults:?} in {self:?}");
+        assert!(faults.iter().all(|fault| matches!(fault.kind, FaultKind::Objected(_))), "{faults:?} in {self:?}");
         !faults.is_empty()
     }
 }

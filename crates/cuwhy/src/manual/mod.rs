@@ -1,37 +1,14 @@
 //! `cuwhy explain`: what each kind of finding is, and what lies behind each CUDA error.
 //!
-//! A kind's page in `manual/` is prose and one diff, which holds both the faulty and the mended example.
+//! A kind's page, `KIND.md` in the folder of its check, is prose and one diff, which holds both the faulty and the mended example.
 
 mod errors;
 
 use report::{Kind, Severity};
 
 fn page(kind: Kind) -> &'static str {
-    match kind {
-        Kind::OutOfBounds => include_str!("../../manual/out-of-bounds.md"),
-        Kind::NullPointer => include_str!("../../manual/null-pointer.md"),
-        Kind::HostPointer => include_str!("../../manual/host-pointer.md"),
-        Kind::WildPointer => include_str!("../../manual/wild-pointer.md"),
-        Kind::Misaligned => include_str!("../../manual/misaligned.md"),
-        Kind::UseAfterFree => include_str!("../../manual/use-after-free.md"),
-        Kind::UseAfterScope => include_str!("../../manual/use-after-scope.md"),
-        Kind::StackOverflow => include_str!("../../manual/stack-overflow.md"),
-        Kind::DevicePointerOnHost => include_str!("../../manual/device-pointer-on-host.md"),
-        Kind::InvalidLaunch => include_str!("../../manual/invalid-launch.md"),
-        Kind::InvalidCopy => include_str!("../../manual/invalid-copy.md"),
-        Kind::InvalidFree => include_str!("../../manual/invalid-free.md"),
-        Kind::ApiError => include_str!("../../manual/api-error.md"),
-        Kind::Assert => include_str!("../../manual/assert.md"),
-        Kind::ShadowedSymbol => include_str!("../../manual/shadowed-symbol.md"),
-        Kind::LostOutput => include_str!("../../manual/lost-output.md"),
-        Kind::Leak => include_str!("../../manual/leak.md"),
-        Kind::Uninitialized => include_str!("../../manual/uninitialized.md"),
-        Kind::DataRace => include_str!("../../manual/data-race.md"),
-        Kind::StreamRace => include_str!("../../manual/stream-race.md"),
-        Kind::BarrierDivergence => include_str!("../../manual/barrier-divergence.md"),
-        Kind::InvalidWarpMask => include_str!("../../manual/invalid-warp-mask.md"),
-        Kind::Deadlock => include_str!("../../manual/deadlock.md"),
-    }
+    const PAGES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/pages.rs"));
+    PAGES.iter().find(|(name, _)| *name == kind.name()).expect("each kind has a page").1
 }
 
 /// The kind's prose and both examples, with each program set by `code`.
@@ -88,7 +65,7 @@ pub fn explain(topic: &str) -> Result<String, String> {
 /// The page `docs/findings.md`.
 pub fn markdown() -> String {
     let link = |kind: &Kind| format!("[`{kind}`](#{kind})");
-    let mut text = "# Findings\n\n<!-- Made by `cuwhy explain --markdown` from crates/cuwhy/manual. -->\n\n\
+    let mut text = "# Findings\n\n<!-- Made by `cuwhy explain --markdown` from the pages in crates/checks/src. -->\n\n\
         `cuwhy explain KIND` prints each section of this page. The tests run every example.\n\n\
         | Kind | Check | Severity | What it is |\n|---|---|---|---|\n"
         .to_owned();

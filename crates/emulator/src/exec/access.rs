@@ -160,7 +160,7 @@ impl<'a> Machine<'a> {
             return self.perform_local(op, memory, (place, &storage), pattern, (start.unwrap_or(0), whole));
         }
         if let (Home::Object(object), Code::Load(_) | Code::Store(_)) = (place.home, &op.code) {
-            self.tallies.hand_in(object);
+            self.fast.tallies.hand_in(object);
         }
         if self.observer.is_some() {
             self.observe(op, memory, place, &storage, pattern);
@@ -181,8 +181,8 @@ impl<'a> Machine<'a> {
             self.load(op, memory, &storage, pattern, whole);
             if uninit && !storage.all_written(pattern) {
                 self.load_unwritten(op, memory, place, pattern);
-            } else if let Some(raced) = self.context.raced {
-                self.taint_racing_reads(raced, op, memory, place, pattern);
+            } else if let Some(suspects) = self.context.suspects {
+                self.taint_suspect_reads(suspects, op, memory, place, pattern);
             }
             return;
         }
@@ -339,15 +339,15 @@ impl<'a> Machine<'a> {
             kind: kind_of(op),
             order: memory.order,
             site: op.site,
-            congruent: self.congruent,
+            congruent: self.fast.congruent,
             same_value: &same_value,
         };
         if let Some(observer) = &mut self.observer {
-            observer.access(&access, &mut self.conflicts);
+            observer.access(&access, &mut self.objections);
         }
-        self.judged_by_value |= looked_at_values.get();
-        if !self.conflicts.is_empty() {
-            self.report_races(op, place, pattern);
+        self.fast.judged_by_value |= looked_at_values.get();
+        if !self.objections.is_empty() {
+            self.report_objections(op, Some((place, pattern)));
         }
     }
 }

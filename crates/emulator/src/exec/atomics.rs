@@ -24,14 +24,14 @@ impl<'a> Machine<'a> {
         let follows_writes = self.context.options.uninit && (is_local || !storage.all_written(pattern));
         let follows_taint = follows_writes || self.block.tainted;
         let can_wait = atomic.kind == AtomicKind::IntegerAdd && !memory.order.observed && !follows_taint;
-        let sums = contended.filter(|_| can_wait).and_then(|object| self.tallies.sums_for(object, pattern.size()));
+        let sums = contended.filter(|_| can_wait).and_then(|object| self.fast.tallies.sums_for(object, pattern.size()));
         if sums.is_some() {
             self.harvest.shortcuts.note(crate::Shortcut::Tally);
         }
         let storage = sums.as_deref().unwrap_or(storage);
         // Cores exclude each other for the whole instruction, which is cheaper than a locked operation per lane.
         let _exclusive = contended.filter(|_| sums.is_none()).map(|object| {
-            self.tallies.hand_in(object);
+            self.fast.tallies.hand_in(object);
             object.atomics.lock()
         });
         if follows_taint {

@@ -3,7 +3,7 @@
 use super::barriers::Arrivals;
 use super::frames::Frame;
 use super::schedule::{Group, Watchdog};
-use super::unwritten::Provenance;
+use super::taint::unwritten::Provenance;
 use crate::code::Program;
 use crate::collect::Entry;
 use crate::lanes::{Affine, Extent};

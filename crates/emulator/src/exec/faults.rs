@@ -7,7 +7,10 @@ use super::schedule::State;
 use crate::code::{Memory, Op, Root};
 use crate::collect::{Entry, Key};
 use crate::memory::host_has_mapped;
-use crate::{AccessKind, Fault, FaultKind, LaneSet, MemoryFault, Pattern, Problem, Race, Stack, Stop, ThreadId};
+use crate::{
+    AccessKind, Fault, FaultKind, LaneSet, MemoryFault, Objected, Objection, Pattern, Problem, Stack, Stop, ThreadId,
+    TouchedBytes,
+};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// One access that is not made.
@@ -209,35 +212,31 @@ impl<'a> Machine<'a> {
     }
 
     #[cold]
-    pub(super) fn report_races(&mut self, op: &Op, place: &Place<'a>, pattern: &Pattern) {
-        let mut conflicts = std::mem::take(&mut self.conflicts);
-        for conflict in conflicts.drain(..) {
-            self.note_raced_words(kind_of(op), place, pattern, &conflict);
+    pub(super) fn report_objections(&mut self, op: &Op, access: Option<(&Place<'a>, &Pattern)>) {
+        let mut objections = std::mem::take(&mut self.objections);
+        for objection in objections.drain(..) {
+            let Objection { lane, other, ref reason } = objection;
+            self.note_suspect_words(kind_of(op), access, &objection);
             let describe = |this: &Self| {
-                let race = Race {
+                let bytes = access.map(|(place, pattern)| TouchedBytes {
+                    kind: kind_of(op),
                     target: this.target(place),
-                    offset: pattern.offset(conflict.lane),
+                    offset: pattern.offset(lane),
                     size: pattern.size(),
-                    access: kind_of(op),
-                    other_access: conflict.other_access,
-                    other_site: conflict.other_site,
-                    other_thread: conflict.other_thread,
-                    missing: conflict.missing,
-                };
-                (this.stack(op), FaultKind::Race(race))
+                });
+                (this.stack(op), FaultKind::Objected(Objected { reason: reason.clone(), bytes, other }))
             };
-            let entry = self.record(
-                Key::Race { target: place.identity(), tolerated: conflict.missing.is_tolerated() },
-                conflict.lane,
-                describe,
-            );
-            if matches!(&self.block.faults[entry].fault.kind, FaultKind::Race(known) if known.missing.breadth() < conflict.missing.breadth())
+            let target = access.map_or(self.context.launch.kernel.info(op.site).line, |(place, _)| place.identity());
+            let check = (&**reason as &dyn std::any::Any).type_id();
+            let entry = self.record(Key::Objection { check, target, tolerated: reason.is_tolerated() }, lane, describe);
+            if let FaultKind::Objected(known) = &self.block.faults[entry].fault.kind
+                && known.reason.weight() < reason.weight()
             {
-                let ((stack, kind), thread) = (describe(self), self.thread(conflict.lane));
+                let ((stack, kind), thread) = (describe(self), self.thread(lane));
                 self.block.faults[entry].fault = Fault { kind, stack, thread, spread: Default::default() };
             }
         }
-        self.conflicts = conflicts;
+        self.objections = objections;
     }
 }
 

@@ -2,16 +2,16 @@
 //! number that an H100 can hold.
 
 use super::block::{Block, Cluster};
-use super::follow::Follower;
-use super::plan::Plan;
+use super::fast::follow::Follower;
+use super::fast::plan::Plan;
+use super::fast::stretch::Stretch;
 use super::schedule::{Progress, State};
-use super::stretch::Stretch;
 use super::{Context, Harvest, Machine, Tracer};
 use crate::collect::Key;
 use crate::memory::Journal;
 use crate::{
-    BlockId, Deadlock, FaultKind, Geometry, LaneSet, MULTIPROCESSORS, Observer, Shortcut, SiteId, Stop, ThreadId,
-    Trace, Wait, WaitReason,
+    BlockId, Deadlock, Detail, FaultKind, Geometry, LaneSet, MULTIPROCESSORS, Observer, Shortcut, SiteId, Stop,
+    ThreadId, Trace, Wait, WaitReason,
 };
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -78,15 +78,13 @@ impl<'a> Machine<'a> {
             program,
             geometry,
             block: Block::new(program, geometry, Rc::new(Cluster::new(launch))),
+            detail: observer.as_ref().map_or(Detail::Novelties, |observer| observer.detail()),
             observer: observer.map(|observer| observer as _),
             journal,
             tracer,
-            recorder: None,
-            congruent: false,
-            judged_by_value: false,
+            fast: Default::default(),
             harvest: Harvest::default(),
-            tallies: Default::default(),
-            native: Default::default(),
+
             changes: 0,
             clustered: launch.cluster_size() > 1,
             halted: false,
@@ -96,10 +94,10 @@ impl<'a> Machine<'a> {
             prepared: Default::default(),
             located: None,
             offsets: None,
-            conflicts: Vec::new(),
+            objections: Vec::new(),
         };
         machine.run_turns();
-        machine.tallies.hand_in_all();
+        machine.fast.tallies.hand_in_all();
         (machine.harvest, machine.tracer.map(Tracer::into_trace).unwrap_or_default())
     }
 
@@ -120,6 +118,8 @@ impl<'a> Machine<'a> {
         if let Some(tracer) = &self.tracer {
             let (at, cluster) = (position(tracer.thread.block, launch.grid), self.cluster_shape());
             let turn = linear(std::array::from_fn(|axis| at[axis] / cluster[axis]), self.cluster_counts());
+            // The order that a seed gives is its own inverse.
+            let turn = self.cluster_at(turn, turns);
             // Where blocks communicate, the others are part of what the thread sees.
             if !self.program.communicates {
                 self.context.next_turn.store(turns, Relaxed);
@@ -142,6 +142,7 @@ impl<'a> Machine<'a> {
         const WORTH_A_PLAN: u64 = 16;
         !self.context.launch.is_serial()
             && self.tracer.is_none()
+            && self.detail == Detail::Novelties
             && !self.context.options.exact
             && turns_left >= WORTH_A_PLAN * self.context.cores as u64
     }
@@ -294,7 +295,8 @@ impl<'a> Machine<'a> {
     fn start(&mut self, turn: u64, id: BlockId, coordinates: [u32; 3], threads: &LaneSet) {
         (self.block.id, self.block.turn, self.block.coordinates) = (id, turn, coordinates);
         self.block.restart(threads, self.geometry);
-        self.block.watched = self.tracer.as_ref().is_some_and(|tracer| tracer.thread.block == id.index);
+        self.block.watched = self.detail == Detail::Operations
+            || self.tracer.as_ref().is_some_and(|tracer| tracer.thread.block == id.index);
         self.prepare_local_memory();
     }
 

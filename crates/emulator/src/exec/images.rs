@@ -70,7 +70,7 @@ impl<'a> Machine<'a> {
 
     pub(super) fn texture(&mut self, op: &Op, sample: &Sample) {
         // Texels are not among the racing reads that are followed, so any of them may be one that matters.
-        self.confirm_race();
+        self.confirm_suspicion();
         let (mut columns, mut operands) = (vec![[0; 32]; op.inputs.len() - 1], vec![0; op.inputs.len() - 1]);
         // A fifth result says that the texel is resident.
         let mut results = [[1; 32]; 5];
@@ -158,10 +158,10 @@ impl<'a> Machine<'a> {
                 same_value: &|_, _| false,
             };
             if let Some(observer) = &mut self.observer {
-                observer.access(&access, &mut self.conflicts);
+                observer.access(&access, &mut self.objections);
             }
-            if !self.conflicts.is_empty() {
-                self.report_races(op, &place_of(image), &pattern);
+            if !self.objections.is_empty() {
+                self.report_objections(op, Some((&place_of(image), &pattern)));
             }
         }
     }

@@ -16,8 +16,12 @@ impl<'a> Machine<'a> {
                 return self.block.park_active(pc, State::Ready);
             }
             let op = &ops[pc];
-            if self.block.watched && !self.watch(op) {
-                return;
+            if self.block.watched {
+                let Some(has_run) = self.watch(op) else { return };
+                if has_run {
+                    pc += 1;
+                    continue;
+                }
             }
             // Kept apart from the rest, which would make it one more jump through a table.
             if let Code::Lane(lane) = *std::hint::black_box(&op.code) {
@@ -79,7 +83,7 @@ impl<'a> Machine<'a> {
 
     /// Returns whether the active threads go on with the next operation.
     #[inline]
-    fn perform_other(&mut self, op: &'a Op) -> bool {
+    pub(super) fn perform_other(&mut self, op: &'a Op) -> bool {
         match &op.code {
             &Code::Argument { offset, element } => {
                 let mut bytes = [0; 8];
@@ -152,11 +156,11 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Returns whether to go on.
+    /// Returns whether it has run the operation too, or `None` if the active threads do not go on.
     #[inline(never)]
-    fn watch(&mut self, op: &'a Op) -> bool {
+    fn watch(&mut self, op: &'a Op) -> Option<bool> {
         if let Code::Loop(_) = op.code {
-            return true;
+            return Some(false);
         }
         if self.block.tainted {
             self.propagate_taint(op);
@@ -165,6 +169,10 @@ impl<'a> Machine<'a> {
             self.trace(op);
         }
         self.record_op(op);
-        !self.halted
+        match self.detail {
+            _ if self.halted => None,
+            crate::Detail::Operations => self.show_operation(op),
+            _ => Some(false),
+        }
     }
 }

@@ -8,38 +8,32 @@ mod block;
 mod children;
 mod collectives;
 mod compute;
-mod dependence;
+mod fast;
 mod faults;
-mod follow;
 mod frames;
 mod grid;
 mod images;
 mod interpret;
 mod intrinsics;
-mod loops;
+mod operations;
 mod places;
-mod plan;
 mod printf;
-mod racing_reads;
 mod schedule;
-mod stretch;
 mod taint;
-mod tallies;
 mod tracer;
-mod unwritten;
 mod visits;
 
-pub use racing_reads::RacedWords;
+pub use taint::suspects::SuspectWords;
+pub(crate) use taint::unwritten::{is_surveyed_later, survey};
 pub(crate) use tracer::Tracer;
-pub(crate) use unwritten::{is_surveyed_later, survey};
 
 use crate::code::Program;
 use crate::collect::Collector;
 use crate::lanes::{Located, Offsets};
 use crate::memory::{Journal, Storage};
 use crate::{
-    Conflict, Control, DeviceMemory, Geometry, Launch, Observer, RefusedMalloc, RunOptions, ShortcutCounts, SiteId,
-    Stop, Sync,
+    Control, Detail, DeviceMemory, Geometry, Launch, Objection, Observer, RefusedMalloc, RunOptions, ShortcutCounts,
+    SiteId, Stop, Sync,
 };
 use block::Block;
 use rustc_hash::FxHashMap;
@@ -52,8 +46,8 @@ pub(crate) struct Context<'a> {
     memory: &'a DeviceMemory,
     pub options: RunOptions,
     control: Control<'a>,
-    /// In the run that follows the values of racing reads.
-    pub raced: Option<&'a RacedWords>,
+    /// In the run that follows the values that an observer doubts.
+    pub suspects: Option<&'a SuspectWords>,
     cores: usize,
     grid_workspace: u64,
     /// Clusters take their turns in order. A block outside a cluster counts as one.
@@ -76,7 +70,7 @@ impl<'a> Context<'a> {
             memory,
             options,
             control: *control,
-            raced: None,
+            suspects: None,
             cores,
             grid_workspace,
             next_turn: 0.into(),
@@ -97,8 +91,8 @@ pub(crate) struct Harvest {
     pub refused_malloc: Option<RefusedMalloc>,
     pub heap_asked: u64,
     pub shortcuts: ShortcutCounts,
-    pub raced: RacedWords,
-    pub used_racing_read: bool,
+    pub suspects: SuspectWords,
+    pub used_suspect: bool,
     pub written: FxHashMap<u64, SiteId>,
 }
 
@@ -108,16 +102,12 @@ pub(crate) struct Machine<'a> {
     geometry: &'a Rc<Geometry>,
     block: Block<'a>,
     observer: Option<&'a mut dyn Observer>,
+    /// What the observer must see.
+    detail: Detail,
     journal: Option<&'a mut Journal>,
     tracer: Option<Tracer<'a>>,
-    recorder: Option<Box<plan::Recorder>>,
-    /// For `Access::congruent`.
-    congruent: bool,
-    /// A verdict of the observer has depended on the values stored, which may differ in the next block.
-    judged_by_value: bool,
+    fast: fast::Fast<'a>,
     harvest: Harvest,
-    tallies: tallies::Tallies<'a>,
-    native: loops::NativeLoops<'a>,
     /// Counts writes that may have changed what other threads can see.
     changes: u64,
     /// The launch has clusters of several blocks.
@@ -134,13 +124,13 @@ pub(crate) struct Machine<'a> {
     prepared: FxHashMap<u64, Launch>,
     located: Option<Box<Located>>,
     offsets: Option<Box<Offsets>>,
-    conflicts: Vec<Conflict>,
+    objections: Vec<Objection>,
 }
 
 impl Machine<'_> {
     #[inline]
     fn announce(&mut self, sync: &Sync) {
-        self.recorder.take_if(|recorder| !recorder.sync(sync));
+        self.fast.recorder.take_if(|recorder| !recorder.sync(sync));
         if let Some(observer) = &mut self.observer {
             observer.sync(sync);
         }

@@ -26,7 +26,7 @@ pub struct Part {
 }
 
 #[derive(Clone)]
-pub struct Access {
+pub struct AccessExpr {
     pub expr: Expr,
     pub moment: Moment,
     /// What the address starts from: a parameter, an array, a member or a call.
@@ -69,7 +69,7 @@ fn is_row(expr: &Expr) -> bool {
     subscripts.len() > 1 && array.is_some_and(|array| array.dimensions().len() >= subscripts.len())
 }
 
-impl Access {
+impl AccessExpr {
     /// The pointer or array, as the access spells it.
     pub fn array(&self) -> &Expr {
         self.expr.root()
@@ -102,13 +102,13 @@ impl Access {
 
 impl Evaluator<'_> {
     /// The likeliest access on the statement's lines, if there is one that can be the one sought.
-    pub fn access(&self, now: &Moment, sought: Sought) -> Option<Access> {
+    pub fn access(&self, now: &Moment, sought: Sought) -> Option<AccessExpr> {
         let moments = now.statement.line_mates().into_iter().map(|statement| Moment { statement, ..now.clone() });
-        let scored: Vec<(i32, Access)> = moments.flat_map(|moment| self.scored_accesses(&moment, sought)).collect();
+        let scored: Vec<(i32, AccessExpr)> = moments.flat_map(|moment| self.scored_accesses(&moment, sought)).collect();
         scored.into_iter().rev().max_by_key(|(score, _)| *score).map(|(_, access)| access)
     }
 
-    fn scored_accesses(&self, now: &Moment, sought: Sought) -> Vec<(i32, Access)> {
+    fn scored_accesses(&self, now: &Moment, sought: Sought) -> Vec<(i32, AccessExpr)> {
         let exprs = now.statement.subexpressions();
         let targets: Vec<(Span, bool)> = exprs
             .iter()
@@ -134,8 +134,8 @@ impl Evaluator<'_> {
         scored.collect()
     }
 
-    fn take_apart(&self, expr: &Expr, is_pointer: bool, now: &Moment, hint: Option<Input>) -> Access {
-        let mut access = Access {
+    fn take_apart(&self, expr: &Expr, is_pointer: bool, now: &Moment, hint: Option<Input>) -> AccessExpr {
+        let mut access = AccessExpr {
             expr: expr.clone(),
             moment: now.clone(),
             root: expr.clone(),
@@ -157,7 +157,7 @@ impl Evaluator<'_> {
     }
 
     /// Takes apart the address of `expr`.
-    fn element(&self, expr: &Expr, now: &Moment, hint: Option<Input>, access: &mut Access) {
+    fn element(&self, expr: &Expr, now: &Moment, hint: Option<Input>, access: &mut AccessExpr) {
         let referred = match (&expr.node, expr.macro_expansion()) {
             (_, Some(body)) => Some((body, now.clone())),
             (Node::Name(_), _) if expr.declaration().is_some_and(|own| own.is_reference()) => {
@@ -175,7 +175,7 @@ impl Evaluator<'_> {
         }
     }
 
-    fn pointer(&self, expr: &Expr, now: &Moment, hint: Option<Input>, access: &mut Access) {
+    fn pointer(&self, expr: &Expr, now: &Moment, hint: Option<Input>, access: &mut AccessExpr) {
         access.root = expr.clone();
         match &expr.node {
             Node::Cast(_, inner) => self.pointer(inner, now, hint, access),
@@ -219,7 +219,15 @@ impl Evaluator<'_> {
         }
     }
 
-    fn offset(&self, base: &Expr, index: &Expr, sign: i128, now: &Moment, hint: Option<Input>, access: &mut Access) {
+    fn offset(
+        &self,
+        base: &Expr,
+        index: &Expr,
+        sign: i128,
+        now: &Moment,
+        hint: Option<Input>,
+        access: &mut AccessExpr,
+    ) {
         if let Some(axes) = self.numba_axes(base, index) {
             access.root = base.clone();
             let part = |(index, stride)| Part { term: self.term(&index, now, None), scale: Some(stride) };
@@ -297,7 +305,7 @@ impl Evaluator<'_> {
     }
 
     /// Checks the parts against the address, and works out the one that is unknown. Returns how well they fit.
-    fn verify(&self, access: &mut Access, sought: Sought) -> i32 {
+    fn verify(&self, access: &mut AccessExpr, sought: Sought) -> i32 {
         let recorded = self.literal().is_some() && sought.address.is_some() && self.misfits.get() == 0;
         access.verified = recorded;
         let Some(offset) = sought.offset else { return 0 };
@@ -405,4 +413,16 @@ fn gives_element(call: &Expr) -> bool {
     let is_element = |body: Expr| matches!(body.node, Node::Index(..) | Node::Prefix("*", _));
     call.callees().iter().any(|callee| callee.result_type().last() == "&")
         || call.macro_expansion().is_some_and(is_element)
+}
+
+/// The access with its subscripts filled in, such as `tile[3][-1]`.
+pub fn spelled(access: &AccessExpr) -> Option<String> {
+    fn spell(expr: &Expr, access: &AccessExpr) -> Option<String> {
+        let Node::Index(base, index) = &expr.node else { return Some(expr.span.text()) };
+        let term = &access.parts.iter().find(|part| part.term.span == index.span)?.term;
+        // An unsigned index that wrapped is clearer as the negative number that was meant.
+        let value = term.exact().filter(|exact| (-(1 << 31)..0).contains(exact)).or(term.value)?;
+        Some(format!("{}[{value}]", spell(base, access).unwrap_or_else(|| base.span.text())))
+    }
+    spell(&access.expr, access).filter(|_| access.verified && matches!(access.expr.node, Node::Index(..)))
 }

@@ -3,11 +3,12 @@
 mod image;
 mod names;
 
-pub use names::{allocation_name, size_argument, value_origin};
+pub use names::{allocation_name, host_access, size_argument, value_origin};
 
 use crate::source::{Expr, FunctionText, LaunchText, Sources, Span, only};
-use crate::{HostCall, HostStack, ScriptFrame, words};
+use crate::words;
 use image::{CallSite, Calls, Image, Level};
+use model::{HostCall, HostStack, ScriptFrame};
 use report::Location;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;

@@ -2,6 +2,7 @@
 
 use super::{Frame, Frames};
 use crate::source::{Expr, Node, Scope, Span};
+use report::Location;
 
 fn without_address(expr: &Expr) -> &Expr {
     match &expr.without_casts().node {
@@ -74,4 +75,23 @@ pub fn value_origin(expr: &Expr) -> Span {
     let assignments = variable.map(|variable| variable.assignments()).unwrap_or_default();
     let last = assignments.into_iter().rev().find(|assignment| !expr.span.is_before(&assignment.span));
     last.map_or_else(|| expr.span.clone(), |assignment| assignment.span)
+}
+
+/// The expression by which host code went through a pointer, preferably the one called `name`.
+pub fn host_access(frames: &Frames, name: Option<&str>) -> Option<Location> {
+    let frame = frames.first()?;
+    let exprs: Vec<Expr> =
+        frame.code.iter().flat_map(Span::statements).flat_map(|statement| statement.subexpressions()).collect();
+    let is_access = |expr: &&Expr| match &expr.node {
+        Node::Index(..) | Node::Prefix("*", _) => expr.span.word_before() != "&",
+        Node::Member(owner, _) => owner.span.word_after() == "->",
+        _ => false,
+    };
+    let accesses = || exprs.iter().filter(is_access);
+    let named =
+        accesses().find(|access| name.is_some_and(|name| access.span.text().trim_start_matches('*').starts_with(name)));
+    named
+        .or_else(|| crate::source::only(accesses()))
+        .map(|access| access.span.location())
+        .or_else(|| frame.location.clone())
 }

@@ -3,7 +3,7 @@
 use super::{Call, driver_range, waited};
 use crate::driver::Answer;
 use crate::{peek, state};
-use explain::{CopyProblem, HostFaultKind, Pointer, Side, Write, Writer};
+use model::{CopyProblem, HostFaultKind, Pointer, Side, Write, Writer};
 use runtime::Status;
 
 /// One side of a transfer, from its first byte to its last.

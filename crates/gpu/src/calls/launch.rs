@@ -5,7 +5,7 @@ use crate::driver::{Answer, Argument, current_context, is_capturing};
 use crate::launches::Launch;
 use crate::modules::{Kernel, Resolved};
 use crate::{peek, state};
-use explain::{HostFaultKind, RefusedLaunch};
+use model::{HostFaultKind, RefusedLaunch};
 use runtime::{Shape, Status};
 
 /// A launch as the program describes it.
@@ -52,7 +52,7 @@ impl Request {
     /// `submit` passes the launch on with a function and, for a checked kernel, new argument pointers.
     fn run(&self, call: &Call, submit: impl Fn(u64, Option<u64>) -> Answer) -> Answer {
         if !self.lasting {
-            state().admit_launch(|state| explain::skipped_launch(state.modules.resolve(self.function).name()))?;
+            state().admit_launch(|state| checks::skipped_launch(state.modules.resolve(self.function).name()))?;
         }
         let resolved = state().resolve(self.function);
         let Some((kernel, arguments)) = resolved.checked().and_then(|kernel| Some((kernel, self.arguments(kernel)?)))
@@ -176,9 +176,9 @@ pub fn node(call: &Call) -> Answer {
 pub fn graph(call: &Call) -> Answer {
     if !is_capturing(call.stream(call.get(1))) {
         let mut state = state();
-        state.admit_launch(|_| explain::skipped_graph())?;
+        state.admit_launch(|_| checks::skipped_graph())?;
         state.refresh_table()?;
-        state.teller.reporter.pulse().begin_launch("a graph", 0);
+        state.findings.reporter.pulse().begin_launch("a graph", 0);
     }
     call.forward().map_err(|status| call.failed(status))
 }

@@ -4,7 +4,7 @@ use super::{Call, driver_range, sticky};
 use crate::allocations::{GAP, Origin};
 use crate::driver::{Answer, Unrestricted, cu, current_context, get, is_capturing};
 use crate::{peek, state};
-use explain::{Allocation, HostFaultKind, MemoryKind};
+use model::{Allocation, HostFaultKind, MemoryKind};
 use runtime::Status;
 
 pub fn allocate(call: &Call) -> Answer {

@@ -8,7 +8,7 @@ mod memory;
 
 use crate::driver::{Answer, Arguments, Function, answer, cu, get};
 use crate::{intercept, peek, state};
-use explain::{HostCall, HostFaultKind, HostStack};
+use model::{HostCall, HostFaultKind, HostStack};
 use runtime::Status;
 use std::cell::OnceCell;
 

@@ -6,12 +6,13 @@ use crate::contexts::Context;
 use crate::launches::Launch;
 use crate::peek;
 use crate::state::State;
+use checks::LaunchContext;
 use emulator::{
     AccessKind, DeviceMemory, Fault, FaultKind, HeapOrigin, MemoryFault, Problem, Spread, Target, ThreadId,
 };
-use explain::{Allocation, LaunchContext};
 use instrument::device::{Blamed, MOST_RECORDS, Record, word_at};
 use instrument::{Direction, Root, Site, SiteKind};
+use model::Allocation;
 use report::{Cause, Check, Event, Incomplete};
 use runtime::Status;
 use runtime::shape::volume;
@@ -31,7 +32,7 @@ struct Books<'a> {
     allocations: &'a FxHashMap<u64, Allocation>,
 }
 
-impl explain::Process for Books<'_> {
+impl checks::Process for Books<'_> {
     fn allocation(&self, base: u64) -> Option<Allocation> {
         self.allocations.get(&base).cloned()
     }
@@ -41,7 +42,7 @@ impl explain::Process for Books<'_> {
     }
 
     fn debug_twin(&self, kernel: &Arc<emulator::Kernel>, memory: &mut DeviceMemory) -> Option<Arc<emulator::Kernel>> {
-        self.state.teller.twins.kernel(kernel, self.state.teller.reporter.settings(), memory)
+        self.state.findings.twins.kernel(kernel, self.state.findings.reporter.settings(), memory)
     }
 }
 
@@ -60,7 +61,7 @@ impl State {
         let launch_of = |record: &Record| self.launches.by_number.get(&record.launch);
         let wanted = |launch: &Launch, record: &Record| {
             let is_access = matches!(launch.site(record).kind, SiteKind::Access { .. });
-            !is_access || (launch.heard && self.teller.reporter.settings().checks.contains(Check::Memory))
+            !is_access || (launch.heard && self.findings.reporter.settings().checks.contains(Check::Memory))
         };
         let first = records.iter().find(|record| launch_of(record).is_none_or(|launch| wanted(launch, record)));
         let Some(first) = first else { return };
@@ -73,15 +74,15 @@ impl State {
             ));
         } else if !all_fitted {
             let note = format!("more than {MOST_RECORDS} threads faulted, and only the first so many are counted");
-            self.teller.reporter.send(Event::Note(note));
+            self.findings.reporter.send(Event::Note(note));
         }
         self.contexts.entry(current).and_modify(|context| context.sticky = status.or(Some(Status::ILLEGAL_ADDRESS)));
     }
 
     /// Gives the error that a GPU answers these faults with.
     fn report_launch(&mut self, launch: &Launch, records: &[Record]) -> Option<Status> {
-        self.teller.introduce_sources();
-        let mut explainer = std::mem::take(&mut self.teller.explainer);
+        self.findings.introduce_sources();
+        let mut explainer = std::mem::take(&mut self.findings.explainer);
         let status = Mirror::new(self, launch).and_then(|mirror| {
             let context = &self.contexts[&launch.context];
             let mut reader = Reader { launch, context, mirror };
@@ -96,11 +97,11 @@ impl State {
                 process: &Books { state: self, allocations: &allocations },
             };
             if launch.heard {
-                explainer.kernel_faults(self.teller.reporter, &faults, context);
+                explainer.kernel_faults(self.findings.reporter, &faults, context);
             }
             faults.iter().find_map(runtime::error_of)
         });
-        self.teller.explainer = explainer;
+        self.findings.explainer = explainer;
         status
     }
 }
@@ -335,8 +336,10 @@ impl Reader<'_> {
         };
         let mut confirmed = Vec::new();
         for fault in faults.iter_mut() {
-            let met =
-                emulator::replay(launch, memory, fault.thread, &|_| false).fault.filter(|met| is_same(met, fault));
+            let met = emulator::Playback::of_last_launch(launch, memory, 0)
+                .trace(fault.thread, &|_| false)
+                .fault
+                .filter(|met| is_same(met, fault));
             confirmed.push(met.is_some());
             if let Some(Fault { mut kind, stack, .. }) = met {
                 if let (FaultKind::Memory(met), FaultKind::Memory(own)) = (&mut kind, &fault.kind) {
@@ -366,8 +369,13 @@ fn shown<'a>(group: &[&'a Record]) -> &'a Record {
 fn rerun(launch: &emulator::Launch, memory: &mut DeviceMemory) -> Vec<Fault> {
     emulator::Control::within(LONGEST_RERUN, |control| {
         // With this check on, the emulator keeps what the launch overwrites, for the replays that follow.
-        let outcome =
-            checks::run(launch, memory, checks::Options { uninit: true, ..Default::default() }, control).outcome;
+        let outcome = checks::run(
+            launch,
+            memory,
+            checks::Options { checks: [report::Check::Uninit].into_iter().collect(), ..Default::default() },
+            control,
+        )
+        .outcome;
         if outcome.stopped.is_none() { outcome.faults } else { Vec::new() }
     })
 }

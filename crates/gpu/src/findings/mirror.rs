@@ -9,7 +9,7 @@ use crate::launches::Launch;
 use crate::modules::Kernel;
 use crate::state::State;
 use emulator::{DeviceMemory, Object};
-use explain::Allocation;
+use model::Allocation;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;

@@ -8,7 +8,8 @@ use crate::driver::{Answer, Unrestricted, cu, current_context, in_context};
 use crate::modules::{Kernel, is_foreign};
 use crate::peek;
 use crate::state::State;
-use explain::{Explainer, HostBlock, HostCall, HostFault, HostFaultKind, HostStack, MemoryKind, Pointer};
+use checks::Explainer;
+use model::{HostBlock, HostCall, HostFault, HostFaultKind, HostStack, MemoryKind, Pointer};
 use report::{Cause, Incomplete, Kind, Reporter};
 use runtime::{Status, Twins};
 use rustc_hash::FxHashSet;
@@ -17,7 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// No memory is mapped this close to zero.
 const NULL_ZONE: u64 = 1 << 16;
 
-pub struct Teller {
+pub struct Findings {
     pub reporter: &'static Reporter,
     pub explainer: Explainer,
     twins: Twins,
@@ -25,10 +26,10 @@ pub struct Teller {
     gaps: FxHashSet<String>,
 }
 
-impl Teller {
+impl Findings {
     pub fn new(reporter: &'static Reporter) -> Self {
         let (explainer, twins, gaps) = Default::default();
-        Teller { reporter, explainer, twins, knows_own_sources: false, gaps }
+        Findings { reporter, explainer, twins, knows_own_sources: false, gaps }
     }
 
     /// The runtime loads a module when it is first used, which may be after a mistake in the same source file.
@@ -76,8 +77,8 @@ pub fn calling_file(frames: &[u64]) -> Option<String> {
 
 impl State {
     pub fn incomplete(&mut self, incomplete: Incomplete) {
-        if self.teller.gaps.insert(incomplete.message.clone()) {
-            self.teller.reporter.incomplete(incomplete);
+        if self.findings.gaps.insert(incomplete.message.clone()) {
+            self.findings.reporter.incomplete(incomplete);
         }
     }
 
@@ -85,8 +86,8 @@ impl State {
     pub fn admit_launch(&mut self, skipped: impl FnOnce(&mut Self) -> Incomplete) -> Answer {
         self.sticky().inspect_err(|_| {
             let skipped = skipped(self);
-            if self.teller.gaps.insert(skipped.message.clone()) {
-                self.teller.reporter.send(report::Event::Masked(skipped));
+            if self.findings.gaps.insert(skipped.message.clone()) {
+                self.findings.reporter.send(report::Event::Masked(skipped));
             }
         })
     }
@@ -115,7 +116,7 @@ impl State {
 
     /// Notes that the host has waited for the GPU, and that the faults so far have been reported.
     pub fn settle(&self) {
-        self.teller.reporter.existing_pulse().inspect(|pulse| pulse.busy.store(false, Relaxed));
+        self.findings.reporter.existing_pulse().inspect(|pulse| pulse.busy.store(false, Relaxed));
     }
 
     /// Notes that the GPU itself stopped a kernel, if that is what `status` says.
@@ -150,7 +151,7 @@ impl State {
         if let Some(sticky) = self.contexts.get(&current).and_then(|context| context.sticky) {
             return sticky;
         }
-        self.teller.host_fault(&HostFault { call, kind, status: status.0 });
+        self.findings.host_fault(&HostFault { call, kind, status: status.0 });
         status
     }
 
@@ -176,9 +177,9 @@ impl State {
 
     /// The PTX name of the variable whose stand-in in the executable holds `address`.
     fn variable_behind(&self, address: u64) -> Option<String> {
-        let name = explain::kernel_name(&process::variables::name_at(address)?);
+        let name = checks::kernel_name(&process::variables::name_at(address)?);
         let mut variables = self.allocations.all().filter(|held| matches!(held.origin, Origin::Variable(_)));
-        variables.find_map(|held| held.allocation.symbol.clone().filter(|symbol| explain::kernel_name(symbol) == name))
+        variables.find_map(|held| held.allocation.symbol.clone().filter(|symbol| checks::kernel_name(symbol) == name))
     }
 
     pub fn is_closed_to_host(&self, address: u64) -> bool {
@@ -191,16 +192,16 @@ impl State {
         let Some(allocation) = self.allocations.nearest(address).map(|held| held.allocation.clone()) else { return };
         let offset = address.wrapping_sub(allocation.base) as i64;
         let kind = HostFaultKind::DevicePointerOnHost { allocation, offset, write: Some(write) };
-        self.teller.host_fault(&HostFault { call: HostCall { api: "", stack }, kind, status: 0 });
+        self.findings.host_fault(&HostFault { call: HostCall { api: "", stack }, kind, status: 0 });
     }
 
     /// The process is ending. One that gave up with a failure is not blamed for what it did not free.
     pub fn finish(&mut self, succeeded: bool) {
-        let reporter = self.teller.reporter;
+        let reporter = self.findings.reporter;
         if succeeded && !reporter.is_derailed() && reporter.wants(Kind::Leak) {
             let owed = self.allocations.all().filter(|held| held.is_owed()).map(|held| &held.allocation);
             let leaks = runtime::leaks(owed.chain(&self.allocations.abandoned));
-            leaks.iter().filter(|leak| !is_librarys(&leak.call)).for_each(|leak| self.teller.host_fault(leak));
+            leaks.iter().filter(|leak| !is_librarys(&leak.call)).for_each(|leak| self.findings.host_fault(leak));
         }
         self.settle();
     }

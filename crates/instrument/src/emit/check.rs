@@ -1,7 +1,7 @@
 //! The fast check of a group of accesses, and the slow check of one.
 
 use super::Writer;
-use crate::access::Access;
+use crate::access::CheckedAccess;
 use crate::device::code_of;
 use crate::provenance::Bounds;
 use crate::{Root, SiteKind, Window};
@@ -14,13 +14,13 @@ const WIDEST_GROUP: i64 = 1 << 24;
 /// Accesses at fixed distances from one value of a register, which one comparison covers.
 pub struct Group<'a> {
     /// The member that needs most alignment. If it is aligned, all are.
-    pub widest: Access<'a>,
+    pub widest: CheckedAccess<'a>,
     pub guard: Option<&'a Guard>,
     pub reach: Range<i64>,
 }
 
 impl<'a> Group<'a> {
-    pub fn of(access: Access<'a>, guard: Option<&'a Guard>) -> Self {
+    pub fn of(access: CheckedAccess<'a>, guard: Option<&'a Guard>) -> Self {
         Group { widest: access, guard, reach: access.offset..access.offset.saturating_add(access.bytes.into()) }
     }
 
@@ -40,7 +40,7 @@ impl<'a> Group<'a> {
 
 impl<'a> Writer<'a> {
     /// Whether an access needs no check: it is proved good, or nothing is known to check it against.
-    pub(super) fn is_settled(&self, access: &Access<'a>) -> bool {
+    pub(super) fn is_settled(&self, access: &CheckedAccess<'a>) -> bool {
         let by_name = self.provenance.bits(access.base).is_none();
         match self.provenance.bounds(access.base) {
             _ if by_name && access.space == Some(Space::Param) => true,
@@ -55,12 +55,12 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn is_aligned(&self, access: &Access) -> bool {
+    fn is_aligned(&self, access: &CheckedAccess) -> bool {
         self.provenance.alignment(access.base) >= access.bytes.into() && access.offset % i64::from(access.bytes) == 0
     }
 
     /// Puts `base + offset` in `%cw_a`, in the access's own space.
-    fn address(&mut self, access: &Access, offset: i64) {
+    fn address(&mut self, access: &CheckedAccess, offset: i64) {
         let base = access.base;
         match (self.provenance.bits(base), self.provenance.bounds(base)) {
             (Some(32), _) => return put!(self, "add.s32 %cw_n, {base}, {}; cvt.u64.u32 %cw_a, %cw_n;", offset as i32),
@@ -72,7 +72,7 @@ impl<'a> Writer<'a> {
         put!(self, "add.s64 %cw_a, %cw_a, {offset};");
     }
 
-    fn generic_address(&mut self, access: &Access, offset: i64) {
+    fn generic_address(&mut self, access: &CheckedAccess, offset: i64) {
         self.address(access, offset);
         if let Some(space) = access.space.filter(|space| *space != Space::Global) {
             put!(self, "cvta.{}.u64 %cw_a, %cw_a;", space.name());
@@ -81,7 +81,7 @@ impl<'a> Writer<'a> {
 
     /// Puts the distance from a variable's start to `base + offset` in `%cw_a`.
     /// Returns whether only its low 32 bits count, which are then in `%cw_n` too.
-    fn distance(&mut self, access: &Access, offset: i64, index: usize) -> bool {
+    fn distance(&mut self, access: &CheckedAccess, offset: i64, index: usize) -> bool {
         let own = self.checked.variables[index].space;
         // A device function's parameter, addressed by a register, is in local memory.
         let space = access.space.map(|space| if space == Space::Param { own } else { space });
@@ -102,7 +102,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Puts the low bits that must be zero in `%cw_odd`.
-    fn misalignment(&mut self, access: &Access) {
+    fn misalignment(&mut self, access: &CheckedAccess) {
         if self.is_aligned(access) {
             return put!(self, "mov.u32 %cw_odd, 0;");
         }
@@ -173,7 +173,7 @@ impl<'a> Writer<'a> {
         self.copy(instruction);
     }
 
-    fn slow_check(&mut self, at: usize, access: &Access, fault: &str) {
+    fn slow_check(&mut self, at: usize, access: &CheckedAccess, fault: &str) {
         let root = if let Bounds::Fixed(root) = self.provenance.bounds(access.base) { Some(root) } else { None };
         let site = self.site(at, SiteKind::Access { direction: access.direction, bytes: access.bytes, root });
         match access.fewer {

@@ -14,7 +14,7 @@ mod check;
 mod control;
 mod region;
 
-use crate::access::{Access, Touches, touches};
+use crate::access::{CheckedAccess, Touches, touches};
 use crate::calls::{CallGraph, instructions};
 use crate::device::record_and_exit;
 use crate::flatten::flatten;
@@ -181,13 +181,13 @@ impl<'a> Writer<'a> {
     }
 
     /// The accesses of a statement that are not known to be good.
-    fn accesses(&self, at: usize) -> Vec<Access<'a>> {
+    fn accesses(&self, at: usize) -> Vec<CheckedAccess<'a>> {
         let Some(Touches::Checked(mut accesses)) = self.instruction(at).map(touches) else { return Vec::new() };
         accesses.retain(|access| !self.is_settled(access));
         accesses
     }
 
-    fn all_accesses(&self) -> impl Iterator<Item = Access<'a>> {
+    fn all_accesses(&self) -> impl Iterator<Item = CheckedAccess<'a>> {
         (0..self.statements().len()).flat_map(|at| self.accesses(at))
     }
 

@@ -3,8 +3,8 @@
 use super::is_13;
 use super::memory::{PitchedPtr, Triple};
 use crate::argument::Ptr;
-use explain::Side::{self, Destination, Source};
-use runtime::{Direction, Fill, Handle, Place, Result, Runtime, Status, Transfer};
+use model::Side::{self, Destination, Source};
+use runtime::{Direction, Fill, Handle, PitchedAddress, Result, Runtime, Status, Transfer};
 
 /// One side of a three-dimensional copy.
 #[derive(Clone, Copy, Default)]
@@ -37,10 +37,10 @@ struct Copy3DPeer {
 }
 
 impl PitchedPtr {
-    pub fn place(self, [x, y, z]: [u64; 3]) -> Place {
+    pub fn place(self, [x, y, z]: [u64; 3]) -> PitchedAddress {
         let slice_pitch = self.pitch.wrapping_mul(self.height);
         let offset = z.wrapping_mul(slice_pitch).wrapping_add(y.wrapping_mul(self.pitch)).wrapping_add(x);
-        Place { address: self.address.wrapping_add(offset), pitch: self.pitch, slice_pitch }
+        PitchedAddress { address: self.address.wrapping_add(offset), pitch: self.pitch, slice_pitch }
     }
 }
 
@@ -61,9 +61,9 @@ impl PitchedPtr {
 }
 
 /// The side of a two-dimensional copy that is no array.
-fn beside_array(address: u64, pitch: u64, [width, height, _]: [u64; 3]) -> Result<Place> {
+fn beside_array(address: u64, pitch: u64, [width, height, _]: [u64; 3]) -> Result<PitchedAddress> {
     Status::INVALID_PITCH.unless(width <= pitch || height <= 1, "the width exceeds the pitch")?;
-    Ok(Place::pitched(address, pitch))
+    Ok(PitchedAddress::pitched(address, pitch))
 }
 
 impl Copy3D {
@@ -88,7 +88,7 @@ impl Copy3D {
     }
 
     pub fn describing(Transfer { to, from, extent, direction }: Transfer) -> Self {
-        let operand = |Place { address, pitch, slice_pitch }| {
+        let operand = |PitchedAddress { address, pitch, slice_pitch }| {
             let pitch = if extent[1..] == [1, 1] { extent[0] } else { pitch };
             let height = slice_pitch.checked_div(pitch).unwrap_or(0).max(extent[1]);
             Operand { memory: PitchedPtr { address, pitch, width: extent[0], height }, ..Operand::default() }
@@ -115,7 +115,7 @@ pub fn in_array(
     Ok(runtime.array_place(array, [0, y, 0], [pitch, rows, 1], side, direction)?.address + x)
 }
 
-fn bytes_of(to: Place, extent: [u64; 3], value: u32) -> Fill {
+fn bytes_of(to: PitchedAddress, extent: [u64; 3], value: u32) -> Fill {
     Fill { to, extent, value, element_bytes: 1 }
 }
 
@@ -156,7 +156,7 @@ both! { copy:
 
     cudaMemcpy2D | cudaMemcpy2D_ptds / cudaMemcpy2DAsync | cudaMemcpy2DAsync_ptsz
     (runtime, to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, direction: Direction) {
-        let (to, from) = (Place::pitched(to, to_pitch), Place::pitched(from, from_pitch));
+        let (to, from) = (PitchedAddress::pitched(to, to_pitch), PitchedAddress::pitched(from, from_pitch));
         Transfer { to, from, extent: [width, height, 1], direction }
     }
 
@@ -214,11 +214,11 @@ both! { copy:
 
 both! { fill:
     cudaMemset | cudaMemset_ptds / cudaMemsetAsync | cudaMemsetAsync_ptsz(runtime, to: u64, value: u32, bytes: u64) {
-        bytes_of(Place::linear(to), [bytes, 1, 1], value)
+        bytes_of(PitchedAddress::linear(to), [bytes, 1, 1], value)
     }
     cudaMemset2D | cudaMemset2D_ptds / cudaMemset2DAsync | cudaMemset2DAsync_ptsz
     (runtime, to: u64, pitch: u64, value: u32, width: u64, height: u64) {
-        bytes_of(Place::pitched(to, pitch), [width, height, 1], value)
+        bytes_of(PitchedAddress::pitched(to, pitch), [width, height, 1], value)
     }
     cudaMemset3D | cudaMemset3D_ptds / cudaMemset3DAsync | cudaMemset3DAsync_ptsz(
         runtime, to: PitchedPtr, value: u32, extent: Triple

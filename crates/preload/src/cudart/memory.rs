@@ -2,7 +2,7 @@
 
 use super::is_13;
 use crate::argument::{Ptr, Word};
-use explain::MemoryKind;
+use model::MemoryKind;
 use runtime::{Handle, Location, PointerInfo, Result, Runtime, Status, check_flags};
 
 /// A `cudaExtent` or a `cudaPos`.
@@ -47,7 +47,7 @@ fn host_visible(runtime: &mut Runtime, address: u64) -> Result<PointerInfo> {
 /// A `cudaMemAccessDesc`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Access {
+pub struct AccessDesc {
     pub location: Location,
     pub flags: u32,
 }
@@ -157,9 +157,9 @@ api! {
     cudaDeviceSetMemPool(runtime, device: i32, pool: Handle) { runtime.set_current_pool(pool_device(runtime, device)?, pool) }
     // A pool holds no spare memory, and every device can reach it.
     cudaMemPoolTrimTo(runtime, pool: Handle) { runtime.check_pool(pool) }
-    cudaMemPoolSetAccess(runtime, pool: Handle, accesses: Ptr<Access>, count: usize) {
+    cudaMemPoolSetAccess(runtime, pool: Handle, accesses: Ptr<AccessDesc>, count: usize) {
         runtime.check_pool(pool)?;
-        accesses.read(count)?.into_iter().try_for_each(|Access { location, flags }| {
+        accesses.read(count)?.into_iter().try_for_each(|AccessDesc { location, flags }| {
             runtime.set_pool_access(pool, location.on_device()?, flags != 0)
         })
     }

@@ -4,9 +4,10 @@ use super::copies::Copy3D;
 use super::kernels::{apply_attribute, plain};
 use super::{AttributeValue, is_13};
 use crate::argument::{Dim3, Ptr, Word, callback, pack_either};
-use explain::Side::{Destination, Source};
+use model::Side::{Destination, Source};
 use runtime::{
-    Branching, Direction, Failure, Fill, Handle, KernelWork, Place, Result, Runtime, Shape, Status, Transfer, Work,
+    Branching, Direction, Failure, Fill, Handle, KernelWork, PitchedAddress, Result, Runtime, Shape, Status, Transfer,
+    Work,
 };
 
 #[derive(Clone, Copy)]
@@ -55,7 +56,7 @@ fn kernel(runtime: &mut Runtime, parameters: Ptr<KernelParams>) -> Result<Work> 
 fn memset(parameters: Ptr<MemsetParams>) -> Result<Work> {
     let MemsetParams { to, pitch, value, element_bytes, width, height } = parameters.get()?;
     let extent = [width.saturating_mul(element_bytes.into()), height, 1];
-    Ok(Work::Fill(Fill { to: Place::pitched(to, pitch), extent, value, element_bytes }))
+    Ok(Work::Fill(Fill { to: PitchedAddress::pitched(to, pitch), extent, value, element_bytes }))
 }
 
 fn host(parameters: Ptr<[u64; 2]>) -> Result<Work> {

@@ -4,8 +4,8 @@ use crate::argument::Ptr;
 use crate::cudart::copies::{both, in_array};
 use crate::cudart::memory::PitchedPtr;
 use crate::cudart::nodes::{add, nodes};
-use explain::Side::{self, Destination, Source};
-use runtime::{Direction, Fill, Handle, Place, Result, Runtime, Status, Transfer, Work};
+use model::Side::{self, Destination, Source};
+use runtime::{Direction, Fill, Handle, PitchedAddress, Result, Runtime, Status, Transfer, Work};
 
 const HOST: u32 = 1;
 const DEVICE: u32 = 2;
@@ -136,7 +136,7 @@ nodes! {
 }
 
 /// `width` is in elements.
-fn elements<T: Into<u32>>(to: Place, value: T, width: u64, height: u64) -> Result<Fill> {
+fn elements<T: Into<u32>>(to: PitchedAddress, value: T, width: u64, height: u64) -> Result<Fill> {
     let size = size_of::<T>() as u64;
     Status::INVALID_VALUE
         .unless(to.address.is_multiple_of(size), "the pointer is not aligned to the element's size")?;
@@ -145,24 +145,24 @@ fn elements<T: Into<u32>>(to: Place, value: T, width: u64, height: u64) -> Resul
 
 both! { fill:
     cuMemsetD8_v2 | cuMemsetD8_v2_ptds / cuMemsetD8Async | cuMemsetD8Async_ptsz
-    (runtime, to: u64, value: u8, count: u64) { elements(Place::linear(to), value, count, 1)? }
+    (runtime, to: u64, value: u8, count: u64) { elements(PitchedAddress::linear(to), value, count, 1)? }
 
     cuMemsetD16_v2 | cuMemsetD16_v2_ptds / cuMemsetD16Async | cuMemsetD16Async_ptsz
-    (runtime, to: u64, value: u16, count: u64) { elements(Place::linear(to), value, count, 1)? }
+    (runtime, to: u64, value: u16, count: u64) { elements(PitchedAddress::linear(to), value, count, 1)? }
 
     cuMemsetD32_v2 | cuMemsetD32_v2_ptds / cuMemsetD32Async | cuMemsetD32Async_ptsz
-    (runtime, to: u64, value: u32, count: u64) { elements(Place::linear(to), value, count, 1)? }
+    (runtime, to: u64, value: u32, count: u64) { elements(PitchedAddress::linear(to), value, count, 1)? }
 
     cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds / cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz
     (runtime, to: u64, pitch: u64, value: u8, width: u64, height: u64) {
-        elements(Place::pitched(to, pitch), value, width, height)?
+        elements(PitchedAddress::pitched(to, pitch), value, width, height)?
     }
     cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds / cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz
     (runtime, to: u64, pitch: u64, value: u16, width: u64, height: u64) {
-        elements(Place::pitched(to, pitch), value, width, height)?
+        elements(PitchedAddress::pitched(to, pitch), value, width, height)?
     }
     cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds / cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz
     (runtime, to: u64, pitch: u64, value: u32, width: u64, height: u64) {
-        elements(Place::pitched(to, pitch), value, width, height)?
+        elements(PitchedAddress::pitched(to, pitch), value, width, height)?
     }
 }

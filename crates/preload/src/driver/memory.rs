@@ -1,8 +1,8 @@
 //! Questions about pointers, and virtual memory management.
 
 use crate::argument::{Ptr, Word};
-use crate::cudart::memory::Access;
-use explain::MemoryKind;
+use crate::cudart::memory::AccessDesc;
+use model::MemoryKind;
 use runtime::{Failure, GRANULARITY, Handle, Location, PhysicalProperties, PointerInfo, Result, Runtime, Status};
 
 const SYNC_MEMOPS: u32 = 6;
@@ -78,8 +78,8 @@ api! {
         runtime.map_physical(address, size, offset, physical)
     }
     cuMemUnmap(runtime, address: u64, size: u64) { runtime.unmap_physical(address, size) }
-    cuMemSetAccess(runtime, address: u64, size: u64, accesses: Ptr<Access>, count: usize) {
-        accesses.read(count)?.into_iter().try_for_each(|Access { location, flags }| {
+    cuMemSetAccess(runtime, address: u64, size: u64, accesses: Ptr<AccessDesc>, count: usize) {
+        accesses.read(count)?.into_iter().try_for_each(|AccessDesc { location, flags }| {
             runtime.set_access(address, size, runtime.device(location.on_device()?)?, flags)
         })
     }

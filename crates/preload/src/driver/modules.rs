@@ -105,7 +105,7 @@ api! {
     }
     cuLinkComplete(runtime, link: Handle, image: Ptr<Word>, size: Ptr<usize>) {
         let link = runtime.link(link)?;
-        link.image = jit::image::link(&link.units);
+        link.image = compilers::image::link(&link.units);
         image.set(Ptr::to(&link.image)).and(size.offer(link.image.len()))
     }
     cuLinkDestroy(runtime, link: Handle) { runtime.destroy_link(link) }

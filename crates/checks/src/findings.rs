@@ -1,0 +1,240 @@
+//! Turns faults into findings by their checks' rules, and sends each once.
+
+use crate::{Rules, api, gaps, leak, race, uninit};
+use emulator::{Fault, FaultKind, Kernel, Launch, Object, Stop};
+use explain::call::Call;
+use explain::draft::{Draft, Locator, SourceCache};
+use explain::scene::Scene;
+use explain::words::kernel_name;
+use explain::{LaunchContext, chain, host};
+use model::{HostCall, HostFault, HostFaultKind, HostStack};
+use report::{ApiCall, Event, Finding, Kind, Location, Reporter, Role};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+const MOST_CALLERS: usize = 2;
+const KEPT_FAILURES: usize = 64;
+
+/// What makes two faults the same mistake: the kind, and the places involved.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Lines(Kind, Vec<Location>),
+    /// For code without line information.
+    Sites(Kind, String, emulator::SiteId),
+    Call(Kind, HostCall),
+}
+
+/// Writes and sends the findings of one process, each once.
+#[derive(Default)]
+pub struct Explainer {
+    cache: SourceCache,
+    /// The id of the finding for each mistake.
+    reported: FxHashMap<Key, u64>,
+    /// See [`Explainer::late_call`].
+    late_calls: FxHashMap<Key, Finding>,
+}
+
+const _: fn() = || {
+    fn is_send<T: Send>() {}
+    is_send::<Explainer>();
+};
+
+impl Explainer {
+    /// Notes a unit's source files. They are searched for host code too, if the program has no line table.
+    pub fn add_ptx(&mut self, unit: &ptx::Module) {
+        let files = unit.files.values().filter(|path| host::is_user_file(path));
+        self.cache.resolver.get_mut().add_device_files(files);
+    }
+
+    /// The innermost frame in the user's own code.
+    pub fn locate(&mut self, stack: &HostStack) -> Option<Location> {
+        self.cache.frames(&HostCall { api: "", stack: stack.clone() }).location()
+    }
+
+    /// Reports the faults of a launch that has just run.
+    pub fn kernel_faults(&mut self, reporter: &Reporter, faults: &[Fault], mut context: LaunchContext) {
+        let locator = Locator { cache: &self.cache, settings: reporter.settings() };
+        let mut drafts: Vec<(Vec<Key>, Draft)> = Vec::new();
+        let mut repeated = Vec::new();
+        let launch = context.launch;
+        let keyed: Vec<(&Fault, Key)> = faults
+            .iter()
+            .filter(|fault| {
+                reporter.wants(owner_in_kernel(fault).1)
+                    && !race::follows_from_overrun(locator, &launch.kernel, fault, faults)
+            })
+            .map(|fault| (fault, key_in_kernel(locator, &launch.kernel, fault)))
+            .collect();
+        // The process may be killed while it explains, so the facts go first.
+        let new: Vec<_> = keyed.iter().filter(|(_, key)| !self.reported.contains_key(key)).collect();
+        let has_news = !new.is_empty();
+        if has_news {
+            reporter.provisional(new.iter().map(|(fault, _)| bare_facts(locator, fault, launch)));
+        }
+        for (fault, key) in keyed {
+            if let Some(&id) = self.reported.get(&key) {
+                repeated.push(id);
+            } else if !drafts.iter().any(|(keys, _)| keys.contains(&key)) {
+                let draft = draft_in_kernel(locator, fault, &mut context);
+                match drafts.iter_mut().find(|(_, earlier)| earlier.has_same_mistake(&draft)) {
+                    Some((keys, earlier)) => {
+                        keys.push(key);
+                        earlier.absorb(locator, draft);
+                    }
+                    None => drafts.push((vec![key], draft)),
+                }
+            }
+        }
+        repeated.sort_unstable();
+        repeated.dedup();
+        repeated.into_iter().for_each(|id| reporter.send(Event::Repeat { id, times: 1 }));
+        for (keys, draft) in drafts {
+            let id = reporter.finding(draft.finish());
+            self.reported.extend(keys.into_iter().map(|key| (key, id)));
+        }
+        if has_news {
+            reporter.provisional([]);
+        }
+    }
+
+    /// Says whether the facts make a finding.
+    pub fn host_fault(&mut self, reporter: &Reporter, fault: &HostFault) -> bool {
+        // A failed allocation may explain a null pointer later.
+        if let HostFaultKind::FailedCall { error, .. } = fault.kind
+            && fault.call.api.to_lowercase().contains("alloc")
+            && self.cache.failed_allocations.len() < KEPT_FAILURES
+        {
+            self.cache.failed_allocations.push((fault.call.clone(), error));
+        }
+        let locator = Locator { cache: &self.cache, settings: reporter.settings() };
+        let is_padding = || {
+            matches!(&fault.kind, HostFaultKind::UnwrittenCopy { allocation, unwritten, verdict, .. }
+                if uninit::is_within_elements(locator, allocation, unwritten, *verdict))
+        };
+        if !reporter.wants(owner_on_host(fault).1) || is_padding() {
+            return false;
+        }
+        let key = key_on_host(locator, fault);
+        match self.reported.get(&key) {
+            Some(&id) => reporter.send(Event::Repeat { id, times: 1 }),
+            None => drop(self.reported.insert(key, reporter.finding(draft_on_host(locator, fault).finish()))),
+        }
+        true
+    }
+
+    /// Reports a call that failed during the exit, unless [`Explainer::withdraw_late_calls`] follows.
+    pub fn late_call(&mut self, reporter: &Reporter, fault: HostFault) {
+        let locator = Locator { cache: &self.cache, settings: reporter.settings() };
+        let key = key_on_host(locator, &fault);
+        if reporter.wants(owner_on_host(&fault).1) && !self.late_calls.contains_key(&key) {
+            self.late_calls.insert(key, draft_on_host(locator, &fault).finish());
+            reporter.provisional(self.late_calls.values().cloned());
+        }
+    }
+
+    pub fn withdraw_late_calls(&mut self, reporter: &Reporter) {
+        if !std::mem::take(&mut self.late_calls).is_empty() {
+            reporter.provisional([]);
+        }
+    }
+
+    /// Reports the blocks of the device heap that are still live, by the line that allocated them.
+    pub fn heap_leaks(&mut self, reporter: &Reporter, blocks: &[Arc<Object>]) {
+        let locator = Locator { cache: &self.cache, settings: reporter.settings() };
+        for draft in leak::heap_leaks(locator, blocks).into_iter().filter(|_| reporter.wants(Kind::Leak)) {
+            reporter.finding(draft.finish());
+        }
+    }
+
+    /// Reports parameters that hide `__device__` variables, and such variables that `call` passes by value.
+    pub fn shadowed_symbols(&mut self, reporter: &Reporter, kernel: &Arc<Kernel>, call: &HostCall) {
+        let locator = Locator { cache: &self.cache, settings: reporter.settings() };
+        let draft = reporter.wants(Kind::ShadowedSymbol).then(|| api::shadowed_symbols(locator, kernel, call));
+        if let Some(finding) = draft.flatten().map(Draft::finish) {
+            let key = Key::Lines(finding.kind, finding.location.iter().cloned().collect());
+            self.reported.entry(key).or_insert_with(|| reporter.finding(finding));
+        }
+    }
+
+    /// Reports that a launch was not checked to its end.
+    pub fn stop(&mut self, reporter: &Reporter, stop: &Stop, launch: &Launch, call: &HostCall) {
+        let locator = Locator { cache: &self.cache, settings: reporter.settings() };
+        reporter.incomplete(gaps::stopped(locator, stop, launch, call));
+    }
+}
+fn owner(kind: impl Fn(&dyn Rules) -> Option<Kind>) -> (&'static dyn Rules, Kind) {
+    crate::ALL.iter().find_map(|&check| Some((check, kind(check)?))).expect("every fault belongs to a check")
+}
+
+fn owner_in_kernel(fault: &Fault) -> (&'static dyn Rules, Kind) {
+    owner(|check| check.kind_in_kernel(fault))
+}
+
+fn owner_on_host(fault: &HostFault) -> (&'static dyn Rules, Kind) {
+    owner(|check| check.kind_on_host(fault))
+}
+
+fn key_in_kernel(locator: Locator, kernel: &Kernel, fault: &Fault) -> Key {
+    let (_, kind) = owner_in_kernel(fault);
+    let Some(place) = locator.place(kernel, &fault.stack) else {
+        return Key::Sites(kind, kernel.name().to_owned(), fault.stack[0]);
+    };
+    let other = fault.other_access().and_then(|other| locator.place(kernel, &[other.site]));
+    let mut lines: Vec<_> = [place].into_iter().chain(other).map(|place| place.location).collect();
+    lines.sort();
+    Key::Lines(kind, lines)
+}
+
+fn key_on_host(locator: Locator, fault: &HostFault) -> Key {
+    let (_, kind) = owner_on_host(fault);
+    let frames = locator.frames(&fault.call);
+    let mut lines: Vec<_> = match &fault.kind {
+        _ if frames.location().is_none() => return Key::Call(kind, fault.call.clone()),
+        HostFaultKind::StreamRace { earlier, .. } => {
+            frames.location().into_iter().chain(locator.frames(&earlier.call).location()).collect()
+        }
+        _ => frames.0.iter().map_while(|frame| frame.location.clone()).collect(),
+    };
+    lines.sort();
+    Key::Lines(kind, lines)
+}
+
+/// What is known of a fault before any work is spent on it.
+fn bare_facts(locator: Locator, fault: &Fault, launch: &Launch) -> Finding {
+    let name = kernel_name(launch.kernel.name());
+    let mut finding = Finding::new(owner_in_kernel(fault).1, format!("`{name}` has a fault of this kind"));
+    finding.location = locator.place(&launch.kernel, &fault.stack).map(|place| place.location);
+    finding.kernel = Some(name);
+    finding.notes.push("the process ended before cuwhy could explain it".into());
+    finding
+}
+
+fn draft_in_kernel(locator: Locator, fault: &Fault, context: &mut LaunchContext) -> Draft {
+    let (check, kind) = owner_in_kernel(fault);
+    let wants_values = matches!(fault.kind, FaultKind::Memory(_) | FaultKind::Assert { .. } | FaultKind::Trap);
+    let (replay, fault) = if wants_values { chain::replay(locator, fault, context) } else { (None, fault.clone()) };
+    let scene = Scene::new(locator, &fault, replay.as_ref(), context);
+    let mut draft = scene.draft(kind);
+    check.explain_in_kernel(&scene, &mut draft);
+    scene.close(&mut draft);
+    draft
+}
+
+fn draft_on_host(locator: Locator, fault: &HostFault) -> Draft {
+    let (check, kind) = owner_on_host(fault);
+    let call = Call { locator, api: fault.call.api, frames: locator.frames(&fault.call) };
+    let mut draft = Draft::new(kind);
+    draft.primary(&call.frames, "");
+    if !call.api.is_empty() {
+        draft.finding.call = Some(ApiCall { name: call.api.to_owned(), status: fault.status });
+    }
+    check.explain_on_host(&call, fault, &mut draft);
+    for caller in call.frames.0.iter().skip(1).take(MOST_CALLERS) {
+        draft.relate(Role::Called, &caller.location, "called from here");
+    }
+    if draft.finding.location.is_none() && call.frames.first().is_some() {
+        draft.note(format!("this is{}", locator.whereabouts(&call.frames)));
+        draft.help("compile with `-g` to see the lines of the host code");
+    }
+    draft
+}

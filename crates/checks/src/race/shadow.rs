@@ -1,0 +1,216 @@
+//! For each word of memory, or each byte where bytes are accessed singly: its last plain write and a few other accesses.
+
+use super::Conflict;
+use super::clocks::Clocks;
+use super::rules::{Verdict, judge};
+use emulator::{AccessKind, Order, Reason, SiteId, Strength};
+use rustc_hash::FxHashMap;
+
+/// What the threads of one instruction have in common.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Context {
+    pub block: u64,
+    pub cluster: u64,
+    pub time: u64,
+    pub site: SiteId,
+    pub kind: AccessKind,
+    pub order: Order,
+}
+
+impl Context {
+    fn is_plain_write(&self) -> bool {
+        self.kind == AccessKind::Write && matches!(self.order.strength, Strength::Plain | Strength::Async)
+    }
+
+    fn class(&self) -> (bool, Strength) {
+        (self.kind == AccessKind::Read, self.order.strength)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    /// An entry of `Shadow::contexts`, counting from 1.
+    context: u32,
+    thread: u16,
+}
+
+/// The plain write is first.
+type Cell = [Entry; 4];
+
+const PAGE_BYTES: u64 = 256;
+const WORDS: usize = PAGE_BYTES as usize / 4;
+
+#[derive(Default)]
+pub(crate) struct Shadow {
+    contexts: Vec<Context>,
+    /// By site: the context that it last had, if that is still there.
+    latest: Vec<u32>,
+    /// By region and page number.
+    index: FxHashMap<(u64, u64), usize>,
+    /// A cell per word or per byte. Those past the index's length are spare.
+    pages: Vec<Vec<Cell>>,
+    recent: Option<((u64, u64), usize)>,
+}
+
+/// One thread's access.
+pub(crate) struct Touch {
+    pub region: u64,
+    pub offset: u64,
+    pub size: u32,
+    pub thread: usize,
+    /// From `Shadow::context`.
+    pub context: u32,
+}
+
+impl Shadow {
+    #[inline]
+    pub fn clear(&mut self) {
+        if !self.contexts.is_empty() {
+            self.contexts.clear();
+            self.index.clear();
+            self.recent = None;
+        }
+    }
+
+    pub fn context(&mut self, context: Context) -> u32 {
+        let site = context.site.0 as usize;
+        self.latest.resize(self.latest.len().max(site + 1), 0);
+        if self.contexts.get((self.latest[site] as usize).wrapping_sub(1)) != Some(&context) {
+            self.contexts.push(context);
+            self.latest[site] = self.contexts.len() as u32;
+        }
+        self.latest[site]
+    }
+
+    #[inline]
+    fn page(&mut self, key: (u64, u64)) -> usize {
+        match self.recent {
+            Some((recent, page)) if recent == key => page,
+            _ => self.find_page(key),
+        }
+    }
+
+    fn find_page(&mut self, key: (u64, u64)) -> usize {
+        let next = self.index.len();
+        let page = *self.index.entry(key).or_insert(next);
+        if page == next {
+            self.pages.resize_with(self.pages.len().max(next + 1), Vec::new);
+            self.pages[page].clear();
+            self.pages[page].resize(WORDS, Cell::default());
+        }
+        self.recent = Some((key, page));
+        page
+    }
+
+    /// Records an access, and reports the first earlier one that races with it. `same_value` is given the other thread
+    /// if that may be part of the same instruction.
+    #[inline]
+    pub fn touch(
+        &mut self,
+        touch: &Touch,
+        clocks: &Clocks,
+        same_value: &dyn Fn(Option<usize>) -> bool,
+    ) -> Option<(Conflict, Context)> {
+        let page = self.page((touch.region, touch.offset / PAGE_BYTES));
+        let cells = &mut self.pages[page];
+        if touch.size < 4 && cells.len() == WORDS {
+            *cells = cells.iter().flat_map(|&cell| [cell; 4]).collect();
+        }
+        let shift = if cells.len() == WORDS { 2 } else { 0 };
+        let start = (touch.offset % PAGE_BYTES) as usize;
+        let end = (start + touch.size as usize).min(PAGE_BYTES as usize);
+        let mut conflict = None;
+        for cell in &mut cells[start >> shift..end >> shift] {
+            let found = update(cell, &self.contexts, touch, clocks, same_value);
+            conflict = conflict.or(found);
+        }
+        conflict
+    }
+}
+
+#[inline]
+fn update(
+    cell: &mut Cell,
+    contexts: &[Context],
+    touch: &Touch,
+    clocks: &Clocks,
+    same_value: &dyn Fn(Option<usize>) -> bool,
+) -> Option<(Conflict, Context)> {
+    let (new, later) =
+        (Entry { context: touch.context, thread: touch.thread as u16 }, &contexts[touch.context as usize - 1]);
+    let is_own = |entry: Entry| {
+        entry.context == 0 || entry.thread == new.thread && contexts[entry.context as usize - 1].block == later.block
+    };
+    // Most often only this thread has been here.
+    if cell[2].context | cell[3].context == 0 && is_own(cell[0]) && is_own(cell[1]) && !later.order.read_only {
+        if later.is_plain_write() {
+            (cell[0], cell[1]) = (new, Entry::default());
+            return None;
+        } else if cell[1].context == 0 {
+            cell[1] = new;
+            return None;
+        }
+    }
+    let mut conflict: Option<(Conflict, Context)> = None;
+    for (slot, entry) in cell.iter_mut().enumerate().filter(|(_, entry)| entry.context != 0) {
+        let (earlier, other) = (&contexts[entry.context as usize - 1], usize::from(entry.thread));
+        let same_value = || same_value((entry.context == new.context).then_some(other));
+        // Whoever has drawn a ticket has seen the counter's earlier updates, and may reset it.
+        let resets = (earlier.kind, later.kind) == (AccessKind::Atomic, AccessKind::Write)
+            && clocks.holds_ticket(touch.thread, (touch.region, touch.offset));
+        match if resets { Verdict::Ordered } else { judge((earlier, other), (later, touch.thread), clocks, same_value) }
+        {
+            // Whatever would race with the earlier access races with the new one too.
+            Verdict::Ordered if later.is_plain_write() || slot > 0 && earlier.class() == later.class() => {
+                *entry = Entry::default()
+            }
+            Verdict::Race(missing) if conflict.is_none_or(|(known, _)| known.missing.weight() < missing.weight()) => {
+                let other_thread = emulator::ThreadId { block: earlier.block, thread: other as u32 };
+                conflict = Some((
+                    Conflict {
+                        lane: touch.thread,
+                        other_access: earlier.kind,
+                        other_site: earlier.site,
+                        other_thread,
+                        missing,
+                    },
+                    *earlier,
+                ));
+            }
+            _ => {}
+        }
+    }
+    let displaced = if later.is_plain_write() { std::mem::replace(&mut cell[0], new) } else { new };
+    if displaced.context != 0 {
+        keep(&mut cell[1..], displaced, contexts);
+    }
+    conflict
+}
+
+/// Of concurrent accesses of one class it keeps the two that are furthest apart: any thread is then at least that far
+/// from one of them, so a barrier that orders it after both orders it after all.
+#[inline]
+fn keep(slots: &mut [Entry], new: Entry, contexts: &[Context]) {
+    let context = |entry: Entry| &contexts[entry.context as usize - 1];
+    let mut alike = (0..slots.len())
+        .filter(|&slot| slots[slot].context != 0 && context(slots[slot]).class() == context(new).class());
+    let slot = match (alike.next(), alike.next_back()) {
+        (Some(first), Some(second)) => {
+            let first = slots[first];
+            let distance =
+                |entry: Entry| (context(entry).block != context(first).block, entry.thread / 32 != first.thread / 32);
+            let free = slots.iter().position(|entry| entry.context == 0);
+            free.or((distance(new) > distance(slots[second])).then_some(second))
+        }
+        _ => slots.iter().position(|entry| entry.context == 0).or_else(|| {
+            let repeats = |slot: usize| {
+                (0..slots.len())
+                    .any(|other| other != slot && context(slots[other]).class() == context(slots[slot]).class())
+            };
+            (0..slots.len()).filter(|&slot| repeats(slot)).nth(1).or(Some(1))
+        }),
+    };
+    if let Some(slot) = slot {
+        slots[slot] = new;
+    }
+}

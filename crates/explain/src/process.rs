@@ -1,0 +1,33 @@
+//! What an explanation may ask of the process that it is about.
+
+use model::{Allocation, HostCall};
+use std::sync::Arc;
+
+/// What the runtime knows of the process. It is asked only while a finding is being written.
+pub trait Process {
+    /// The allocation or variable that starts at `base`, live or freed.
+    fn allocation(&self, base: u64) -> Option<Allocation>;
+
+    /// The PTX name of the `__device__` or `__constant__` variable whose host stand-in holds `address`.
+    fn variable_behind(&self, address: u64) -> Option<String>;
+
+    /// The same kernel from a `-G` build (see `Module::twin`), if one can be had.
+    fn debug_twin(
+        &self,
+        _kernel: &Arc<emulator::Kernel>,
+        _memory: &mut emulator::DeviceMemory,
+    ) -> Option<Arc<emulator::Kernel>> {
+        None
+    }
+}
+
+/// A launch that has just run.
+pub struct LaunchContext<'a> {
+    pub launch: &'a emulator::Launch,
+    /// The host's launch; for a launch from device code, that of its ancestor.
+    pub call: &'a HostCall,
+    pub refused_malloc: Option<&'a emulator::RefusedMalloc>,
+    /// The emulator's memory, before any later launch or copy. Without it there is no replay, so no value chain.
+    pub memory: Option<&'a mut emulator::DeviceMemory>,
+    pub process: &'a dyn Process,
+}

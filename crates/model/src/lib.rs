@@ -1,0 +1,11 @@
+//! What is recorded of a program for a later finding. All of it is cheap to make; nothing is resolved until a fault.
+
+mod calls;
+mod faults;
+mod memory;
+mod streams;
+
+pub use calls::*;
+pub use faults::*;
+pub use memory::*;
+pub use streams::*;
