@@ -1,10 +1,13 @@
-//! Declares the symbol versions that programs ask of `libcudart.so`. Without them the loader prints a warning.
+//! Lists the refused calls, and declares the symbol versions that programs ask of `libcudart.so`. Without those the
+//! loader prints a warning.
 
 use std::env;
 use std::process::{Command, Stdio};
 
 fn main() {
     println!("cargo::rerun-if-changed=versions.map");
+    let refusals = api::invocation("refuse", |symbol| !symbol.is_emulated);
+    std::fs::write(format!("{}/refused.rs", env::var("OUT_DIR").unwrap()), refusals).unwrap();
     // A program that asks for the driver then gets this library, whatever its search path has become.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libcuda.so.1");
     let argument = format!("-Wl,--version-script={}/versions.map", env::var("CARGO_MANIFEST_DIR").unwrap());

@@ -4,8 +4,8 @@ use crate::collect::Policy;
 use crate::compile::{self, Sources};
 use crate::run::{Job, Target};
 use crate::suppress::Suppressions;
-use clap::builder::PossibleValuesParser;
-use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, ValueEnum, ValueHint, value_parser};
 use clap_complete::Shell;
 use report::render::{Format, printable};
 use report::{Check, Checks, Device, Kind, Settings};
@@ -27,122 +27,117 @@ Exit status:
 
 cuwhy runs the program with your rights. It is no sandbox.";
 
-fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help)
+#[derive(Parser)]
+#[command(name = "cuwhy", version, about, arg_required_else_help = true)]
+#[command(after_help = "`cuwhy [FLAGS] PROGRAM [ARGS]` takes the flags of compute-sanitizer, and stands in for it.")]
+pub enum Command {
+    /// Compile and check CUDA sources, or check a command and all its children
+    #[command(after_help = RUN_HELP, args_override_self = true)]
+    #[command(
+        override_usage = "cuwhy run [OPTIONS] FILE.cu [MORE SOURCES] [-- ARGS]\n       cuwhy run [OPTIONS] PROGRAM [ARGS]"
+    )]
+    Run(Box<RunOptions>),
+    /// Say what a kind of finding is, or what lies behind a CUDA error
+    #[command(after_help = format!("Kinds:\n  {}", kind_names().join("\n  ")))]
+    Explain {
+        /// A kind, or a CUDA error's name, text or number
+        #[arg(value_name = "KIND")]
+        topic: Vec<String>,
+        /// Print all kinds as one page
+        #[arg(long)]
+        markdown: bool,
+    },
+    /// Show the compiler, GPU and vector instructions that would be used
+    Doctor,
+    /// Print the path of nvcc for a build system, fetching it if need be
+    Compiler,
+    /// Print a shell's completion script
+    Completions { shell: Shell },
+    #[command(hide = true)]
+    Assemble { request: String },
+    #[command(hide = true)]
+    DebugPtx { build: PathBuf },
 }
 
-/// The options that both `cuwhy run` and the compute-sanitizer form take.
-pub fn shared_options() -> [Arg; 8] {
-    [
-        option("device", "DEVICE", "Check on the CPU emulator or on a real GPU")
-            .value_parser(["cpu", "gpu"])
-            .default_value("cpu")
-            .env("CUWHY_DEVICE"),
-        option("report", "FILE", "Write a report: .json, .sarif, .html or .txt; may be repeated")
-            .action(ArgAction::Append)
-            .value_hint(ValueHint::FilePath)
-            .value_parser(report_path),
-        option("config", "FILE", "Read suppressions from FILE [default: the nearest cuwhy.toml]")
-            .value_parser(value_parser!(PathBuf)),
-        option("timeout", "SECONDS", "Stop the program after this long, and show where it was").value_parser(seconds),
-        option("seed", "N", "Vary the emulator's schedule").value_parser(value_parser!(u64)).default_value("0"),
-        option("devices", "N", "How many GPUs to emulate")
-            .value_parser(value_parser!(u32).range(1..=MAX_DEVICES))
-            .default_value("1"),
-        option("device-memory", "SIZE", "The memory of each emulated GPU, such as 512M or 8G").value_parser(size),
-        option("require-cuda-init", "yes|no", "With `no`, a command that never uses CUDA counts as checked")
-            .value_parser(["yes", "no"])
-            .default_value("yes"),
-    ]
+#[derive(Args)]
+pub struct RunOptions {
+    /// What to check [default: all that the device has]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = check_names())]
+    checks: Vec<Check>,
+    #[command(flatten)]
+    shared: SharedOptions,
+    /// Pass FLAG to nvcc; may be repeated
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    nvcc_flag: Vec<String>,
 }
 
-/// The program and its arguments, which end the options.
-pub fn command_words() -> Arg {
-    let words = Arg::new("program").value_name("PROGRAM").required(true).num_args(1..).trailing_var_arg(true);
-    words.value_parser(value_parser!(OsString)).value_hint(ValueHint::CommandWithArguments)
+// Both `cuwhy run` and the compute-sanitizer form take these.
+#[derive(Args)]
+pub struct SharedOptions {
+    /// Check on the CPU emulator or on a real GPU
+    #[arg(long, default_value = "cpu", env = "CUWHY_DEVICE")]
+    device: DeviceName,
+    /// Write a report: .json, .sarif, .html or .txt; may be repeated
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = report_path)]
+    report: Vec<PathBuf>,
+    /// Read suppressions from FILE [default: the nearest cuwhy.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Stop the program after this long, and show where it was
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Vary the emulator's schedule
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// How many GPUs to emulate
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MAX_DEVICES))]
+    devices: u32,
+    /// The memory of each emulated GPU, such as 512M or 8G
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    device_memory: Option<u64>,
+    /// With `no`, a command that never uses CUDA counts as checked
+    #[arg(long, value_name = "yes|no", default_value = "yes")]
+    require_cuda_init: Answer,
+    /// Source files, or a program with its arguments
+    #[arg(required = true, num_args = 1.., trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub program: Vec<OsString>,
 }
 
-fn run_command() -> Command {
-    let checks = PossibleValuesParser::new(Check::ALL.iter().map(|check| check.name()));
-    Command::new("run")
-        .about("Compile and check CUDA sources, or check a command and all its children")
-        .override_usage(
-            "cuwhy run [OPTIONS] FILE.cu [MORE SOURCES] [-- ARGS]\n       cuwhy run [OPTIONS] PROGRAM [ARGS]",
-        )
-        .after_help(RUN_HELP)
-        .args_override_self(true)
-        .arg(
-            option("checks", "LIST", "What to check [default: all that the device has]")
-                .value_delimiter(',')
-                .action(ArgAction::Append)
-                .value_parser(checks),
-        )
-        .args(shared_options())
-        .arg(
-            option("nvcc-flag", "FLAG", "Pass FLAG to nvcc; may be repeated")
-                .action(ArgAction::Append)
-                .allow_hyphen_values(true),
-        )
-        .arg(command_words().help("Source files, or a program with its arguments"))
+#[derive(Clone, Copy, ValueEnum)]
+enum DeviceName {
+    Cpu,
+    Gpu,
 }
 
-fn command() -> Command {
-    let kinds: Vec<&str> = Kind::ALL.iter().map(|kind| kind.name()).collect();
-    Command::new("cuwhy")
-        .version(env!("CARGO_PKG_VERSION"))
-        .about(env!("CARGO_PKG_DESCRIPTION"))
-        .after_help("`cuwhy [FLAGS] PROGRAM [ARGS]` takes the flags of compute-sanitizer, and stands in for it.")
-        .subcommand_required(true)
-        .arg_required_else_help(true)
-        .subcommand(run_command())
-        .subcommand(
-            Command::new("explain")
-                .about("Say what a kind of finding is, or what lies behind a CUDA error")
-                .after_help(format!("Kinds:\n  {}", kinds.join("\n  ")))
-                .arg(
-                    Arg::new("topic")
-                        .value_name("KIND")
-                        .num_args(1..)
-                        .help("A kind, or a CUDA error's name, text or number"),
-                )
-                .arg(
-                    Arg::new("markdown")
-                        .long("markdown")
-                        .action(ArgAction::SetTrue)
-                        .help("Print all kinds as one page"),
-                ),
-        )
-        .subcommand(Command::new("doctor").about("Show the compiler, GPU and vector instructions that would be used"))
-        .subcommand(Command::new("compiler").about("Print the path of nvcc for a build system, fetching it if need be"))
-        .subcommand(
-            Command::new("completions")
-                .about("Print a shell's completion script")
-                .arg(Arg::new("shell").required(true).value_parser(value_parser!(Shell))),
-        )
-        .subcommand(Command::new("assemble").hide(true).arg(Arg::new("request").required(true)))
-        .subcommand(
-            Command::new("debug-ptx")
-                .hide(true)
-                .arg(Arg::new("build").required(true).value_parser(value_parser!(PathBuf))),
-        )
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Answer {
+    Yes,
+    No,
 }
 
-/// The subcommand and its options, or `None` for the compute-sanitizer form.
-pub fn parse(words: &[OsString]) -> Option<(String, ArgMatches)> {
-    let command = command();
+fn check_names() -> impl TypedValueParser<Value = Check> {
+    PossibleValuesParser::new(Check::ALL.iter().map(|check| check.name())).try_map(|name| name.parse())
+}
+
+fn kind_names() -> Vec<&'static str> {
+    Kind::ALL.iter().map(|kind| kind.name()).collect()
+}
+
+/// `None` for the compute-sanitizer form.
+pub fn parse(words: &[OsString]) -> Option<Command> {
     let words = match words.get(1).map(|word| word.to_string_lossy()).as_deref() {
         Some("run") => [&words[..2], &sort_run_words(&words[2..])].concat(),
         None | Some("help" | "-h" | "--help" | "-V" | "--version") => words.to_vec(),
-        Some(name) => command.find_subcommand(name).map(|_| words.to_vec())?,
+        Some(name) => Command::command().find_subcommand(name).map(|_| words.to_vec())?,
     };
-    command.get_matches_from(words).remove_subcommand()
+    Some(Command::parse_from(words))
 }
 
 /// Brings the words after `run` into the form `OPTIONS -- PROGRAM ARGS` or `OPTIONS -- SOURCES -- ARGS`.
 ///
 /// nvcc's options have one dash and may follow the sources, which no general parser expects.
 fn sort_run_words(words: &[OsString]) -> Vec<OsString> {
-    let run = run_command();
+    let run = RunOptions::augment_args(clap::Command::new("run"));
     let (mut options, mut operands) = (Vec::new(), Vec::new());
     let mut words = words.iter().cloned();
     while let Some(word) = words.next() {
@@ -174,54 +169,64 @@ fn sort_run_words(words: &[OsString]) -> Vec<OsString> {
     options.into_iter().chain(["--".into()]).chain(operands).chain(words).collect()
 }
 
-/// The job that [`shared_options`] and [`command_words`] describe, with all the checks that the device has.
-pub fn shared_job(options: &ArgMatches) -> Job {
-    let device =
-        if options.get_one::<String>("device").is_some_and(|name| name == "gpu") { Device::Gpu } else { Device::Cpu };
-    let mut words = many::<OsString>(options, "program");
-    let suppressions = Suppressions::from_config(options.get_one::<PathBuf>("config").map(PathBuf::as_path));
-    Job {
-        settings: Settings {
-            seed: *options.get_one("seed").expect("it has a default"),
-            emulated_devices: *options.get_one("devices").expect("it has a default"),
-            device_memory: options.get_one("device-memory").copied(),
-            ..Settings::new(device)
-        },
-        target: Target::Program(words.remove(0)),
-        arguments: words,
-        reports: many(options, "report"),
-        timeout: options.get_one("timeout").copied(),
-        suppressions: suppressions.unwrap_or_else(|problem| usage_error(problem)),
-        policy: Policy {
-            allows_no_cuda: options.get_one::<String>("require-cuda-init").is_some_and(|answer| answer == "no"),
-            ..Policy::default()
-        },
-        preloads: Vec::new(),
+impl SharedOptions {
+    /// With all the checks that the device has.
+    pub fn job(&self) -> Job {
+        let device = match self.device {
+            DeviceName::Cpu => Device::Cpu,
+            DeviceName::Gpu => Device::Gpu,
+        };
+        Job {
+            settings: Settings {
+                seed: self.seed,
+                emulated_devices: self.devices,
+                device_memory: self.device_memory,
+                ..Settings::new(device)
+            },
+            target: Target::Program(self.program[0].clone()),
+            arguments: self.program[1..].to_vec(),
+            reports: self.report.clone(),
+            timeout: self.timeout,
+            suppressions: Suppressions::from_config(self.config.as_deref())
+                .unwrap_or_else(|problem| usage_error(problem)),
+            policy: Policy { allows_no_cuda: self.require_cuda_init == Answer::No, ..Policy::default() },
+            preloads: Vec::new(),
+        }
     }
 }
 
-pub fn job(options: &ArgMatches) -> Job {
-    let mut job = shared_job(options);
-    let asked: Checks = many::<String>(options, "checks").iter().filter_map(|name| name.parse().ok()).collect();
-    if asked != Checks::default() {
-        select_checks(&mut job.settings, asked);
-    }
-    let (words, flags) = (many::<OsString>(options, "program"), many::<String>(options, "nvcc-flag"));
-    if compile::is_source(Path::new(&words[0])) {
-        let mut parts = words.splitn(2, |word| word == "--");
-        let files: Vec<PathBuf> = parts.next().into_iter().flatten().map(PathBuf::from).collect();
-        if let Some(other) = files.iter().find(|file| !compile::is_input(file)) {
-            usage_error(format!(
-                "`{}` is no source, object or library; the program's arguments go after `--`",
-                other.display()
-            ));
+impl RunOptions {
+    pub fn job(self) -> Job {
+        let mut job = self.shared.job();
+        if !self.checks.is_empty() {
+            select_checks(&mut job.settings, self.checks.into());
         }
-        job.arguments = parts.next().unwrap_or_default().to_vec();
-        job.target = Target::Sources(Sources { files, flags });
-    } else if let Some(flag) = flags.first() {
-        usage_error(format!("`{flag}` is for nvcc, but `{}` is no source file", OsStr::display(&words[0])));
+        let words = self.shared.program;
+        if compile::is_source(Path::new(&words[0])) {
+            let mut parts = words.splitn(2, |word| word == "--");
+            let files: Vec<PathBuf> = parts.next().into_iter().flatten().map(PathBuf::from).collect();
+            if let Some(other) = files.iter().find(|file| !compile::is_input(file)) {
+                usage_error(format!(
+                    "`{}` is no source, object or library; the program's arguments go after `--`",
+                    other.display()
+                ));
+            }
+            job.arguments = parts.next().unwrap_or_default().to_vec();
+            job.target = Target::Sources(Sources { files, flags: self.nvcc_flag });
+        } else if let Some(flag) = self.nvcc_flag.first() {
+            usage_error(format!("`{flag}` is for nvcc, but `{}` is no source file", OsStr::display(&words[0])));
+        }
+        job
     }
-    job
+}
+
+pub fn completions(shell: Shell) -> String {
+    let kinds = PossibleValuesParser::new(kind_names());
+    let mut command = Command::command()
+        .mut_subcommand("explain", |explain| explain.mut_arg("topic", |topic| topic.value_parser(kinds)));
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "cuwhy", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 pub fn select_checks(settings: &mut Settings, checks: Checks) {
@@ -229,24 +234,6 @@ pub fn select_checks(settings: &mut Settings, checks: Checks) {
         usage_error(format!("only the CPU emulator has the `{missing}` check; leave out `--device gpu`"));
     }
     settings.checks = checks;
-}
-
-pub fn many<T: Clone + Send + Sync + 'static>(options: &ArgMatches, name: &str) -> Vec<T> {
-    options.get_many(name).into_iter().flatten().cloned().collect()
-}
-
-pub fn completions(options: &ArgMatches) -> String {
-    let kinds = PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name()));
-    let mut command =
-        command().mut_subcommand("explain", |explain| explain.mut_arg("topic", |topic| topic.value_parser(kinds)));
-    let mut script = Vec::new();
-    clap_complete::generate(
-        *options.get_one::<Shell>("shell").expect("it is required"),
-        &mut command,
-        "cuwhy",
-        &mut script,
-    );
-    String::from_utf8_lossy(&script).into_owned()
 }
 
 pub fn usage_error(problem: impl Display) -> ! {

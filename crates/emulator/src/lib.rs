@@ -25,7 +25,7 @@ pub use code::{Kernel, Module, Order, Scope, Site, SiteId, Strength, is_toolkit_
 pub use control::Control;
 pub use exec::SuspectWords;
 pub use fault::*;
-pub use lanes::{Geometry, LaneSet, Layout, Pattern, bits, vector_backend};
+pub use lanes::{Geometry, LaneSet, Layout, Pattern, Stripe, bits, vector_backend};
 pub use launch::*;
 pub use memory::{DeviceMemory, HeapOrigin, Object, ObjectKind, Start, mark_at, push_runs};
 pub use observer::*;

@@ -57,13 +57,13 @@ fn is_shown(path: &str) -> bool {
 }
 
 fn can_compile_to(statement: &Span, opcode: &str) -> bool {
-    let signs: &[&str] = match opcode {
-        "bar" | "barrier" | "shfl" | "vote" | "match" | "redux" => &["sync", "shfl"],
-        "atom" | "red" => &["atomic", "fetch_", "exchange"],
-        "call" => &["assert", "malloc", "free", "new", "delete"],
-        "trap" => &["trap"],
-        "bra" | "setp" => return statement.is_control(),
-        "st" => {
+    let signs: &[&str] = match isa::Opcode::named(opcode).unit {
+        _ if opcode == "trap" => &["trap"],
+        _ if matches!(opcode, "bra" | "setp") => return statement.is_control(),
+        isa::Unit::Barrier | isa::Unit::Collective => &["sync", "shfl"],
+        isa::Unit::Atomic => &["atomic", "fetch_", "exchange"],
+        isa::Unit::Call => &["assert", "malloc", "free", "new", "delete"],
+        isa::Unit::Store => {
             return statement.subexpressions().iter().filter_map(Expr::assignment).any(|(to, _)| to.name().is_none());
         }
         _ => &["[", "->", "atomic"],

@@ -66,30 +66,7 @@ macro_rules! export {
     )*};
 }
 
-export! {
-    cuGetProcAddress cuGetProcAddress_v2
-    cuModuleLoad cuModuleLoadData cuModuleLoadDataEx cuModuleLoadFatBinary cuModuleUnload
-    cuLibraryLoadData cuLibraryLoadFromFile cuLibraryUnload cuModuleGetGlobal_v2 cuLibraryGetGlobal cuLibraryGetManaged
-    cuLaunchKernel cuLaunchKernel_ptsz cuLaunchKernelEx cuLaunchKernelEx_ptsz
-    cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz cuFuncGetParamInfo cuKernelGetParamInfo
-    cuGraphAddKernelNode cuGraphAddKernelNode_v2 cuGraphKernelNodeSetParams cuGraphKernelNodeSetParams_v2
-    cuGraphExecKernelNodeSetParams cuGraphExecKernelNodeSetParams_v2 cuGraphAddNode cuGraphAddNode_v2
-    cuGraphNodeSetParams cuGraphExecNodeSetParams cuGraphAddMemAllocNode cuGraphLaunch cuGraphLaunch_ptsz
-    cuMemAlloc_v2 cuMemAllocPitch_v2 cuMemAllocManaged cuMemAllocHost_v2 cuMemHostAlloc cuMemHostRegister_v2
-    cuMemAllocAsync cuMemAllocAsync_ptsz cuMemAllocFromPoolAsync cuMemAllocFromPoolAsync_ptsz
-    cuMemFree_v2 cuMemFreeHost cuMemFreeAsync cuMemFreeAsync_ptsz cuMemHostUnregister cuMemGetAddressRange_v2
-    cuMemMap cuMemUnmap cuIpcOpenMemHandle_v2 cuIpcCloseMemHandle cuMemPoolImportPointer cuMemPoolDestroy cuMemPoolTrimTo
-    cuGraphicsResourceGetMappedPointer_v2 cuExternalMemoryGetMappedBuffer cuMemGetInfo_v2
-    cuMemcpy cuMemcpy_ptds cuMemcpyAsync cuMemcpyAsync_ptsz
-    cuMemcpyHtoD_v2 cuMemcpyHtoD_v2_ptds cuMemcpyHtoDAsync_v2 cuMemcpyHtoDAsync_v2_ptsz
-    cuMemcpyDtoH_v2 cuMemcpyDtoH_v2_ptds cuMemcpyDtoHAsync_v2 cuMemcpyDtoHAsync_v2_ptsz
-    cuMemcpyDtoD_v2 cuMemcpyDtoD_v2_ptds cuMemcpyDtoDAsync_v2 cuMemcpyDtoDAsync_v2_ptsz
-    cuMemcpy2D_v2 cuMemcpy2DUnaligned_v2 cuMemcpy2DAsync_v2 cuMemcpy3D_v2 cuMemcpy3DAsync_v2
-    cuMemsetD8_v2 cuMemsetD16_v2 cuMemsetD32_v2 cuMemsetD8Async cuMemsetD16Async cuMemsetD32Async
-    cuCtxSynchronize cuCtxSynchronize_v2 cuStreamSynchronize cuStreamSynchronize_ptsz cuStreamQuery cuStreamQuery_ptsz
-    cuEventSynchronize cuEventQuery cuCtxSetLimit cuCtxGetLimit
-    cuCtxDestroy_v2 cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxReset_v2
-}
+include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 
 /// Stands in for `dlsym` when the name may be the driver's or a compiler's.
 unsafe extern "C" fn look_up(library: *mut c_void, name: *const c_char) -> *mut c_void {

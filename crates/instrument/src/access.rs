@@ -1,5 +1,6 @@
 //! The memory that an instruction touches.
 
+use isa::{Opcode, Unit};
 use ptx::{Instruction, Number, Operand, Space, type_bits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +43,9 @@ pub fn touches(instruction: &Instruction) -> Touches<'_> {
         }
         _ => None,
     };
-    let plain = |index, direction| {
+    let opcode = Opcode::named(instruction.opcode());
+    let plain = |direction| {
+        let index = opcode.address_operand()?;
         let vector = instruction.modifiers().find_map(|word| word.strip_prefix('v')?.parse().ok()).unwrap_or(1);
         let bytes = instruction.modifiers().rev().find_map(type_bits)?.div_ceil(8).checked_mul(vector)?;
         Some(vec![at(index, direction, space_of(instruction), bytes).filter(|_| (1..=32).contains(&bytes))?])
@@ -57,16 +60,15 @@ pub fn touches(instruction: &Instruction) -> Touches<'_> {
         Some(vec![source, at(0, Direction::Write, Some(Space::Shared), bytes as u32)?])
     };
     let addressed = instruction.operands.iter().any(|operand| matches!(operand, Operand::Address { .. }));
-    let accesses = match instruction.opcode() {
-        Instruction::UNPARSED => None,
+    let accesses = match opcode.unit {
+        _ if instruction.opcode() == Instruction::UNPARSED => None,
         _ if !addressed => return Touches::Nothing,
-        "prefetch" | "prefetchu" | "applypriority" | "createpolicy" | "fence" => return Touches::Nothing,
+        Unit::Hint | Unit::CachePolicy | Unit::Fence => return Touches::Nothing,
         _ if instruction.has("shared::cluster") || instruction.has("bulk") || instruction.has("mbarrier") => None,
-        "ld" | "ldu" => plain(1, Direction::Read),
-        "st" => plain(0, Direction::Write),
-        "atom" => plain(1, Direction::Atomic),
-        "red" => plain(0, Direction::Atomic),
-        "cp" => copy(),
+        Unit::Load => plain(Direction::Read),
+        Unit::Store => plain(Direction::Write),
+        Unit::Atomic => plain(Direction::Atomic),
+        Unit::AsyncCopy => copy(),
         _ => None,
     };
     accesses.map_or(Touches::Unchecked, Touches::Checked)

@@ -1,21 +1,10 @@
 //! The names that an instruction reads and writes, and whether it does anything else.
 
+use isa::{Opcode, Unit};
 use ptx::{Instruction, Operand};
 
-/// Their first operand is no result.
-const NO_RESULT: &[&str] = &["bra", "brx", "nanosleep", "stackrestore", "pmevent", "setmaxnreg"];
-
-/// They only compute registers from registers, thread by thread.
-#[rustfmt::skip]
-const ARITHMETIC: &[&str] = &[
-    "abs", "add", "and", "bfe", "bfi", "bfind", "bmsk", "brev", "clz", "cnot", "copysign", "cos", "cvt", "cvta", "div",
-    "dp2a", "dp4a", "ex2", "fma", "isspacep", "lg2", "lop3", "mad", "mad24", "max", "min", "mov", "mul", "mul24", "neg",
-    "not", "or", "popc", "prmt", "rcp", "rem", "rsqrt", "sad", "selp", "set", "setp", "shf", "shl", "shr", "sin",
-    "slct", "sqrt", "sub", "szext", "tanh", "testp", "xor",
-];
-
 pub fn is_arithmetic(instruction: &Instruction) -> bool {
-    ARITHMETIC.contains(&instruction.opcode()) && !instruction.has("cc")
+    Opcode::named(instruction.opcode()).is_pure() && !instruction.has("cc")
 }
 
 fn collect<'a>(operand: &'a Operand, into: &mut Vec<&'a str>) {
@@ -34,11 +23,12 @@ fn collect<'a>(operand: &'a Operand, into: &mut Vec<&'a str>) {
 }
 
 fn result_count(instruction: &Instruction) -> usize {
-    usize::from(match (instruction.opcode(), instruction.operands.first()) {
+    let opcode = Opcode::named(instruction.opcode());
+    usize::from(match (opcode.unit, instruction.operands.first()) {
         (_, None | Some(Operand::Address { .. } | Operand::Indexed(_))) => false,
-        ("call", Some(first)) => matches!(first, Operand::List(_)),
-        ("bar" | "barrier", _) => instruction.has("red"),
-        (opcode, _) => !NO_RESULT.contains(&opcode),
+        (Unit::Call, Some(first)) => matches!(first, Operand::List(_)),
+        (Unit::Barrier, _) => instruction.has("red"),
+        _ => opcode.has_result,
     })
 }
 

@@ -14,11 +14,13 @@ pub mod image;
 mod integer;
 pub mod matrix;
 mod mnemonic;
+mod table;
 mod video;
 
 pub use atomic::{Update, atomic};
 pub use forms::{expand, forms};
 use mnemonic::Modifiers;
+pub use table::{OPCODES, Opcode, Reach, Unit};
 
 /// How an operand's bits are read, and how many of them.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -86,17 +88,17 @@ impl Scalar {
 /// selector, as in `"-"`, `".b0"` or `"-.h1"`. For any other operand they are empty, or may be left out.
 pub fn decode(mnemonic: &str, destination: &str, operands: &[&str]) -> Option<Scalar> {
     Modifiers::decode(mnemonic, |opcode, m| {
-        if opcode.starts_with('v') {
+        let unit = Opcode::named(opcode).unit;
+        if unit == Unit::Video {
             return video::decode(opcode, m, destination, operands);
         }
         if !destination.is_empty() || operands.iter().any(|text| !text.is_empty()) {
             return None;
         }
-        match opcode {
-            "cvt" => convert::decode(m),
-            "mov" | "set" | "setp" | "selp" | "slct" | "testp" => compare::decode(opcode, m),
-            "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "prmt" | "popc" | "clz"
-            | "bfind" | "fns" | "brev" | "bfe" | "bfi" | "szext" | "bmsk" => bits::decode(opcode, m),
+        match unit {
+            Unit::Conversion => convert::decode(m),
+            Unit::Choice => compare::decode(opcode, m),
+            Unit::Logic => bits::decode(opcode, m),
             _ => match m.float() {
                 Some(ty) => float::decode(opcode, ty, m),
                 None => integer::decode(opcode, m),

@@ -15,5 +15,6 @@ mod libraries;
 mod lookup;
 mod pages;
 mod redirect;
+mod refused;
 mod signals;
 mod startup;

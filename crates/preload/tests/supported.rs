@@ -1,6 +1,6 @@
-//! Writes `docs/supported.md` from the code that does the supporting.
+//! Writes `docs/supported.md` from the tables of opcodes and calls.
 
-use std::collections::BTreeSet;
+use isa::Unit;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -55,13 +55,11 @@ fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     format!("\n{}\n", quoted.chunks(4).map(|line| line.join(" ")).collect::<Vec<_>>().join("\n"))
 }
 
-/// The opcodes that the emulator picks out before it turns to `isa`.
 fn lowered_opcodes() -> String {
-    let source = read("crates/emulator/src/lower/builder.rs");
-    let dispatch = source.split_once("fn instruction(").unwrap().1.split_once("\n    }\n").unwrap().0;
-    let arms = dispatch.lines().filter(|line| line.trim_start().starts_with(['"', '|']));
-    let patterns = arms.filter_map(|line| line.split(" =>").next()?.split(" if ").next());
-    list(patterns.flat_map(|pattern| pattern.split('"').skip(1).step_by(2)).collect::<BTreeSet<_>>())
+    let is_recorded =
+        |opcode: &isa::Opcode| opcode.is_pure() && opcode.unit != Unit::AddressSpace || opcode.unit == Unit::Carry;
+    let lowered = isa::OPCODES.iter().filter(|opcode| !is_recorded(opcode) && opcode.unit != Unit::Unknown);
+    list(lowered.map(|opcode| opcode.name))
 }
 
 fn recorded_forms() -> String {
@@ -72,29 +70,22 @@ fn recorded_forms() -> String {
     read("crates/isa/src/forms.txt").split("\n\n").map(family).collect()
 }
 
-/// The calls that a source file exports, as a program spells them: without `_v2` or `_ptsz`.
-fn calls(source: &str) -> impl Iterator<Item = &str> {
-    let in_macro = |line: &&str| ["    cu", "    __cu", "    | cu"].iter().any(|start| line.starts_with(start));
-    let declared = source.lines().filter(in_macro).filter_map(|line| line.split(['(', '=']).next());
-    let functions = source.split("extern \"C\" fn ").skip(1).filter_map(|rest| rest.split('(').next());
-    let names = declared.chain(functions).flat_map(str::split_whitespace).filter_map(|name| name.split('_').next());
-    names.filter(|name| name.trim_start_matches("cuda").trim_start_matches("cu").starts_with(char::is_uppercase))
-}
-
-fn api(title: &str, module: &str) -> String {
-    let directory = format!("crates/preload/src/{module}");
-    let files = fs::read_dir(path(&directory)).unwrap().map(|entry| entry.unwrap().path());
-    let sources: String = files.filter(|file| !file.ends_with("refused.rs")).flat_map(fs::read_to_string).collect();
-    let supported: BTreeSet<_> = calls(&sources).collect();
-    let refusals = read(&format!("{directory}/refused.rs"));
-    let refused: BTreeSet<_> = calls(&refusals).filter(|name| !supported.contains(name)).collect();
-    let (count, refused_count) = (supported.len(), refused.len());
-    format!("\n## {title}\n\n{count} calls run:\n{}\n{refused_count} are refused:\n{}", list(supported), list(refused))
+fn api(title: &str, of_runtime: bool) -> String {
+    let public = api::all().filter(|call| call.is_of_runtime() == of_runtime && !call.name.starts_with('_'));
+    let (run, refused): (Vec<_>, Vec<_>) = public.partition(|call| call.symbols().any(|symbol| symbol.is_emulated));
+    let names = |calls: &[&api::Call]| list(calls.iter().map(|call| call.name));
+    format!(
+        "\n## {title}\n\n{} calls run:\n{}\n{} are refused:\n{}",
+        run.len(),
+        names(&run),
+        refused.len(),
+        names(&refused)
+    )
 }
 
 #[test]
 fn the_page_is_current() {
-    let apis = [api("Runtime API", "cudart"), api("Driver API", "driver")].concat();
+    let apis = [api("Runtime API", true), api("Driver API", false)].concat();
     let page = [INTRODUCTION, INSTRUCTIONS, &lowered_opcodes(), RECORDED, &recorded_forms(), &apis].concat();
     if std::env::var_os("BLESS").is_some() {
         fs::write(path("docs/supported.md"), &page).unwrap();

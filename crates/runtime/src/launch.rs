@@ -54,7 +54,7 @@ fn has_any(instruction: &ptx::Instruction, words: &[&str]) -> bool {
 }
 
 fn fences_for_host(kernel: &Kernel) -> bool {
-    kernel.instructions().any(|fence| matches!(fence.opcode(), "membar" | "fence") && fence.has("sys"))
+    kernel.instructions().any(|fence| isa::Opcode::named(fence.opcode()).unit == isa::Unit::Fence && fence.has("sys"))
 }
 
 pub(crate) fn access_of(touched: Touched, launch: &Launch, context: &Context) -> RangeAccess {

@@ -1,7 +1,18 @@
 //! What each thread of a block knows to have happened.
 //!
-//! A block has one clock, which ticks at each synchronization. Barriers and `__syncwarp` are common, and only move a
-//! time below which accesses are known. Fences and flags pass on general [`Knowledge`].
+//! This is happens-before by vector clocks, in a form that suits 1,024 threads that mostly synchronize all at once. A
+//! block has one clock, which ticks at each synchronization, and each access is stamped with it. An earlier access is
+//! ordered before a thread's present one if any of these holds:
+//!
+//! - its stamp is below the time of the block's last barrier;
+//! - it is from the same warp, and below the time at which the two lanes last met;
+//! - the thread's [`Knowledge`], a full vector clock over the grid, covers it.
+//!
+//! The first two are a vector clock in which all entries are equal, so they lose nothing. Only fences and flags make the
+//! third. A fence notes what its thread knows; a later atomic or volatile write *releases* that; a thread that reads the
+//! flag is *offered* it, and knows it after a fence of its own.
+//!
+//! It can miss a race that another order of the atomics would have shown, and a flag never takes back what it released.
 
 use super::knowledge::{FIRST_WARP, Knowledge, View};
 use super::shadow::Context;

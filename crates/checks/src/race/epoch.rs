@@ -1,9 +1,12 @@
 //! The accesses of a block since its last barrier, kept as patterns for as long as those plainly cannot race. Most
 //! kernels never get further, and so never pay for a shadow per word.
+//!
+//! Two accesses are cleared if their spans are apart, if one thread makes both, or if the stripe around both gives each
+//! thread bytes of its own. Anything else is doubted, and the region's accesses are handed on. A guessing run leaves
+//! scattered reads unrecorded, and asks for another run if a write to their region follows.
 
 use super::shadow::Context;
-use super::stripe::Stripe;
-use emulator::{AccessKind, Geometry, LaneSet, Layout, Pattern, Strength};
+use emulator::{AccessKind, Geometry, LaneSet, Layout, Pattern, Strength, Stripe};
 use std::ops::Range;
 
 /// Past any of these limits, a region goes to the shadow.
@@ -18,11 +21,7 @@ const ATOMICS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Area {
-    Strided {
-        start: i64,
-        dx: i64,
-        dy: i64,
-    },
+    Strided(Stripe),
     /// `first` is where its offsets start in `Epoch::offsets`.
     Scattered {
         origin: u64,
@@ -99,8 +98,7 @@ fn is_single(lanes: &LaneSet) -> bool {
 
 impl Record {
     fn stripe(&self) -> Option<Stripe> {
-        let Area::Strided { start, dx, dy } = self.place else { return None };
-        Some(Stripe { dx, dy, start, end: start + i64::from(self.size) })
+        if let Area::Strided(stripe) = self.place { Some(stripe) } else { None }
     }
 
     fn cannot_race(&self, pattern: &Pattern, geometry: &Geometry) -> bool {
@@ -174,7 +172,9 @@ impl Epoch {
                 return Admission::Safe;
             }
             _ if full => return Admission::Unsure,
-            Layout::Strided { start, dx, dy } => Area::Strided { start, dx, dy },
+            Layout::Strided { start, dx, dy } => {
+                Area::Strided(Stripe { dx, dy, start, end: start + i64::from(pattern.size()) })
+            }
             Layout::Scattered { origin, offsets } => {
                 self.offsets.extend(offsets);
                 Area::Scattered { origin, first: self.offsets.len() - offsets.len() }
@@ -210,7 +210,7 @@ impl Epoch {
         records.sort_by_key(|record| record.context.time);
         for record in records {
             let layout = match record.place {
-                Area::Strided { start, dx, dy } => Layout::Strided { start, dx, dy },
+                Area::Strided(stripe) => stripe.layout(),
                 Area::Scattered { origin, first } => Layout::Scattered { origin, offsets: &self.offsets[first..] },
             };
             take(&Pattern::recalled(&record.lanes, geometry, layout, record.size), record.span.end, &record.context);

@@ -24,7 +24,6 @@ mod screen;
 mod scrutiny;
 mod shadow;
 mod streams;
-mod stripe;
 mod territory;
 mod walk;
 mod wording;

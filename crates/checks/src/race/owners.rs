@@ -1,5 +1,7 @@
 //! Who has used each word since the block's last barrier: one stamp for writers and one for readers. That is enough to
 //! rule a race out, at a fraction of a shadow's cost, but not to report one.
+//!
+//! It knows only the order that barriers and warps give. Leaving out order can only make it doubt more.
 
 use super::clocks::Clocks;
 use super::detector::SHARED;

@@ -1,6 +1,9 @@
 //! Tells cheaply whether two blocks may have raced: by their territories, or else by bitmaps of what has been read,
 //! written and updated, by this block and by earlier ones. Each core has its own, and they are intersected when the
 //! launch ends.
+//!
+//! It knows no order between blocks, so any shared byte is a doubt. It may skip the accesses that a guess from the
+//! kernel's code calls harmless, but still notes their kind and object, and `verdict` rejects a guess that proved wrong.
 
 use super::territory::Territory;
 use super::walk::RowWalk;

@@ -1,7 +1,6 @@
 //! Accesses of a loop in which each thread walks along its own row, joined into one wide access.
 
-use super::stripe::Stripe;
-use emulator::{Geometry, LaneSet, Layout, Pattern};
+use emulator::{Geometry, LaneSet, Layout, Pattern, Stripe};
 
 /// Keeps a walk's length within a pattern's size.
 const MAX_BYTES: i64 = 1 << 30;
@@ -39,7 +38,6 @@ impl RowWalk {
     }
 
     pub fn pattern<'a>(&'a self, geometry: &'a Geometry) -> Pattern<'a> {
-        let Stripe { dx, dy, start, end } = self.stripe;
-        Pattern::recalled(&self.lanes, geometry, Layout::Strided { start, dx, dy }, (end - start) as u32)
+        Pattern::recalled(&self.lanes, geometry, self.stripe.layout(), self.stripe.size())
     }
 }

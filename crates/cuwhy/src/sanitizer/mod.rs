@@ -2,12 +2,12 @@
 
 mod xml;
 
-use crate::args::{self, many, usage_error};
+use crate::args::{self, Answer, SharedOptions, usage_error};
 use crate::collect::Policy;
 use crate::console::Console;
 use crate::run::{self, Job};
 use crate::{EXIT_INCOMPLETE, cache, compile, toolkit};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, Parser, ValueEnum};
 use regex_lite::Regex;
 use report::render::{Report, counted};
 use report::{ApiErrors, Check, KernelFilter, KernelPattern, Severity};
@@ -30,46 +30,76 @@ const IGNORED_SWITCHES: &str = "check-cache-control check-optix check-optix-leak
     force-blocking-launches generate-coredump ignore-getprocaddress-notfound kill print-session-details \
     save-session-details support-32bit track-unused-memory";
 
-fn command() -> Command {
+#[derive(Parser)]
+#[command(name = "cuwhy", version, disable_version_flag = true, args_override_self = true, infer_long_args = true)]
+#[command(args = other_flags())]
+struct Flags {
+    #[arg(long, default_value = "memcheck")]
+    tool: Tool,
+    #[arg(long, default_value = "no", value_parser = ["no", "full"])]
+    leak_check: String,
+    #[arg(long, default_value = "explicit", value_parser = ["explicit", "all", "no"])]
+    report_api_errors: String,
+    #[arg(long, default_value = "all", value_parser = ["all", "application-only"])]
+    target_processes: String,
+    #[arg(long, default_value = "warn", value_parser = ["warn", "info", "error", "fatal"])]
+    print_level: String,
+    #[arg(long, default_value = "yes")]
+    check_exit_code: Answer,
+    #[arg(long, allow_negative_numbers = true)]
+    error_exitcode: Option<i32>,
+    #[arg(long, default_value_t = 100)]
+    print_limit: usize,
+    #[arg(long, short = 's', default_value_t = 0)]
+    launch_skip: u64,
+    #[arg(long, short = 'c', default_value_t = 0)]
+    launch_count: u64,
+    #[arg(long, alias = "kernel-regex", value_parser = kernel_patterns)]
+    kernel_name: Vec<Patterns>,
+    #[arg(long, alias = "kernel-regex-exclude", value_parser = kernel_patterns)]
+    kernel_name_exclude: Vec<Patterns>,
+    #[arg(long, value_delimiter = ',', value_parser = process_pattern)]
+    target_processes_filter: Vec<Regex>,
+    #[arg(long, value_delimiter = ',')]
+    preload_library: Vec<OsString>,
+    #[arg(long)]
+    suppressions: Vec<PathBuf>,
+    #[arg(long, value_parser = expand_file_name)]
+    log_file: Option<PathBuf>,
+    #[arg(long, value_parser = expand_file_name)]
+    save: Option<PathBuf>,
+    #[arg(long, default_value = "=========")]
+    prefix: String,
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    shared: SharedOptions,
+}
+
+/// Those of one `--kernel-name`.
+type Patterns = Vec<KernelPattern>;
+
+#[derive(Clone, Copy, ValueEnum)]
+#[allow(clippy::enum_variant_names)]
+enum Tool {
+    Memcheck,
+    Racecheck,
+    Initcheck,
+    Synccheck,
+}
+
+/// The flags whose values nothing reads.
+fn other_flags() -> Vec<Arg> {
     let option = |name: &'static str| Arg::new(name).long(name);
     let switch = |name| option(name).action(ArgAction::SetTrue);
-    let list = |name| option(name).action(ArgAction::Append);
-    let choice =
-        |name, values: &'static [&'static str]| option(name).value_parser(values.to_vec()).default_value(values[0]);
-    let number = |name, default| option(name).value_parser(value_parser!(u64)).default_value(default);
-    Command::new("cuwhy")
-        .version(env!("CARGO_PKG_VERSION"))
-        .disable_version_flag(true)
-        .args_override_self(true)
-        .infer_long_args(true)
-        .args([
-            choice("tool", &["memcheck", "racecheck", "initcheck", "synccheck"]),
-            choice("leak-check", &["no", "full"]),
-            choice("report-api-errors", &["explicit", "all", "no"]),
-            choice("target-processes", &["all", "application-only"]),
-            choice("print-level", &["warn", "info", "error", "fatal"]),
-            choice("check-exit-code", &["yes", "no"]),
-            choice("mode", &["launch-and-attach"]),
-            option("error-exitcode").value_parser(value_parser!(i32)).allow_negative_numbers(true),
-            number("print-limit", "100"),
-            number("launch-skip", "0").short('s'),
-            number("launch-count", "0").short('c'),
-            list("kernel-name").alias("kernel-regex").value_parser(kernel_patterns),
-            list("kernel-name-exclude").alias("kernel-regex-exclude").value_parser(kernel_patterns),
-            list("target-processes-filter").value_delimiter(',').value_parser(process_pattern),
-            list("preload-library").value_delimiter(',').value_parser(value_parser!(OsString)),
-            list("suppressions").value_parser(value_parser!(PathBuf)),
-            option("log-file").value_parser(expand_file_name),
-            option("save").value_parser(expand_file_name),
-            option("prefix").default_value("========="),
-            switch("xml"),
-            switch("quiet").short('q'),
-            option("version").short('v').action(ArgAction::Version),
-        ])
-        .args(IGNORED_OPTIONS.split_whitespace().map(|name| option(name).hide(true)))
-        .args(IGNORED_SWITCHES.split_whitespace().map(|name| switch(name).hide(true)))
-        .args(args::shared_options())
-        .arg(args::command_words())
+    let mut flags = vec![
+        option("mode").value_parser(["launch-and-attach"]),
+        switch("xml"),
+        option("version").short('v').action(ArgAction::Version),
+    ];
+    flags.extend(IGNORED_OPTIONS.split_whitespace().map(|name| option(name).hide(true)));
+    flags.extend(IGNORED_SWITCHES.split_whitespace().map(|name| switch(name).hide(true)));
+    flags
 }
 
 /// Older releases gave `yes` or `no` after options that are switches now.
@@ -98,9 +128,8 @@ fn without_switch_values(words: &[OsString]) -> Vec<OsString> {
 }
 
 pub fn main(words: &[OsString]) -> i32 {
-    let options = command().get_matches_from(without_switch_values(words));
-    let is = |name, value| options.get_one::<String>(name).is_some_and(|given| given == value);
-    let program = PathBuf::from(many::<OsString>(&options, "program").remove(0));
+    let flags = Flags::parse_from(without_switch_values(words));
+    let program = PathBuf::from(&flags.shared.program[0]);
     if compile::is_source(&program) {
         usage_error(format!("to compile and check a source file, write `cuwhy run {}`", program.display()));
     }
@@ -111,10 +140,9 @@ pub fn main(words: &[OsString]) -> i32 {
     if found.is_none() && program.components().count() == 1 && words[1] == program {
         usage_error(format!("`{}` is neither a command of cuwhy nor a program", program.display()));
     }
-    let mut job = job(&options);
-    let mut console = console(&options);
-    let quiet = options.get_flag("quiet");
-    if !quiet {
+    let mut job = job(&flags);
+    let mut console = console(&flags);
+    if !flags.quiet {
         console.print("COMPUTE-SANITIZER");
     }
     let Some(found) = found else {
@@ -124,11 +152,11 @@ pub fn main(words: &[OsString]) -> i32 {
     job.target = run::Target::Program(found.into());
 
     // If cuwhy is killed, the records of an earlier run must not pass for this one's.
-    if let Some(path) = options.get_one::<PathBuf>("save").filter(|path| path.is_file() && !path.is_symlink()) {
+    if let Some(path) = flags.save.as_ref().filter(|path| path.is_file() && !path.is_symlink()) {
         let _ = std::fs::remove_file(path);
     }
     let (mut report, mut console) = run::check(job, console);
-    if let Some(path) = options.get_one::<PathBuf>("save")
+    if let Some(path) = &flags.save
         && let Err(failure) = cache::write_atomically(path, xml::records(&report))
     {
         console.incomplete(&failure);
@@ -138,60 +166,56 @@ pub fn main(words: &[OsString]) -> i32 {
         console.print("Error: Target application terminated before first instrumented API call");
         return EXIT_NO_CUDA;
     }
-    if report.program_status.is_some_and(|status| status != 0) && is("check-exit-code", "yes") {
+    if report.program_status.is_some_and(|status| status != 0) && flags.check_exit_code == Answer::Yes {
         console.print("Target application returned an error");
     }
-    if !quiet || !report.findings.is_empty() || !report.complete {
+    if !flags.quiet || !report.findings.is_empty() || !report.complete {
         print_summary(&report, &mut console);
     }
-    exit_status(&report, options.get_one("error-exitcode").copied())
+    exit_status(&report, flags.error_exitcode)
 }
 
-fn job(options: &ArgMatches) -> Job {
-    let text = |name| options.get_one::<String>(name).map_or("", String::as_str);
-    let number = |name| *options.get_one::<u64>(name).expect("it has a default");
-    let mut job = args::shared_job(options);
-    let checks: &[Check] = match (text("tool"), text("leak-check")) {
-        ("racecheck", _) => &[Check::Race],
-        ("initcheck", _) => &[Check::Uninit],
-        ("synccheck", _) => &[Check::Sync],
-        (_, "full") => &[Check::Memory, Check::Api, Check::Leak],
-        _ => &[Check::Memory, Check::Api],
+fn job(flags: &Flags) -> Job {
+    let mut job = flags.shared.job();
+    let checks: &[Check] = match flags.tool {
+        Tool::Racecheck => &[Check::Race],
+        Tool::Initcheck => &[Check::Uninit],
+        Tool::Synccheck => &[Check::Sync],
+        Tool::Memcheck if flags.leak_check == "full" => &[Check::Memory, Check::Api, Check::Leak],
+        Tool::Memcheck => &[Check::Memory, Check::Api],
     };
     args::select_checks(&mut job.settings, checks.iter().copied().collect());
-    job.settings.api_errors = if text("report-api-errors") == "no" { ApiErrors::Ignored } else { ApiErrors::Reported };
+    job.settings.api_errors = if flags.report_api_errors == "no" { ApiErrors::Ignored } else { ApiErrors::Reported };
     job.settings.kernels = KernelFilter {
-        include: many::<Vec<KernelPattern>>(options, "kernel-name").concat(),
-        exclude: many::<Vec<KernelPattern>>(options, "kernel-name-exclude").concat(),
-        launch_skip: number("launch-skip"),
-        launch_count: Some(number("launch-count")).filter(|&count| count > 0),
+        include: flags.kernel_name.concat(),
+        exclude: flags.kernel_name_exclude.concat(),
+        launch_skip: flags.launch_skip,
+        launch_count: Some(flags.launch_count).filter(|&count| count > 0),
     };
     job.policy = Policy {
-        root_process_only: text("target-processes") == "application-only",
-        process_names: many(options, "target-processes-filter"),
+        root_process_only: flags.target_processes == "application-only",
+        process_names: flags.target_processes_filter.clone(),
         strict: true,
-        hide_warnings: matches!(text("print-level"), "error" | "fatal"),
-        print_limit: Some(number("print-limit") as usize).filter(|&limit| limit > 0),
+        hide_warnings: matches!(flags.print_level.as_str(), "error" | "fatal"),
+        print_limit: Some(flags.print_limit).filter(|&limit| limit > 0),
         ..job.policy
     };
-    job.preloads = many(options, "preload-library");
-    for path in many::<PathBuf>(options, "suppressions") {
-        if let Err(problem) = xml::add_suppressions(&path, &mut job.suppressions) {
+    job.preloads = flags.preload_library.clone();
+    for path in &flags.suppressions {
+        if let Err(problem) = xml::add_suppressions(path, &mut job.suppressions) {
             usage_error(format!("in `{}`: {problem}", path.display()));
         }
     }
     job
 }
 
-fn console(options: &ArgMatches) -> Console {
-    let sink: Box<dyn Write> =
-        match options.get_one::<PathBuf>("log-file").map(|path| (path, std::fs::File::create(path))) {
-            Some((_, Ok(file))) => Box::new(file),
-            Some((path, Err(error))) => usage_error(format!("cannot write `{}`: {error}", path.display())),
-            None => Box::new(io::stdout()),
-        };
-    let prefix = options.get_one::<String>("prefix").expect("it has a default");
-    Console::prefixed(sink, if prefix.is_empty() { String::new() } else { format!("{prefix} ") })
+fn console(flags: &Flags) -> Console {
+    let sink: Box<dyn Write> = match flags.log_file.as_ref().map(|path| (path, std::fs::File::create(path))) {
+        Some((_, Ok(file))) => Box::new(file),
+        Some((path, Err(error))) => usage_error(format!("cannot write `{}`: {error}", path.display())),
+        None => Box::new(io::stdout()),
+    };
+    Console::prefixed(sink, if flags.prefix.is_empty() { String::new() } else { format!("{} ", flags.prefix) })
 }
 
 fn print_summary(report: &Report, console: &mut Console) {

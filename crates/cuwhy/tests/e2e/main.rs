@@ -10,6 +10,7 @@ mod instrumented;
 mod manual;
 mod reports;
 mod sanitizer;
+mod structure;
 mod support;
 mod tools;
 mod unchecked;

@@ -187,7 +187,7 @@ impl<'a> Machine<'a> {
 
     #[cold]
     fn report_surface_trap(&mut self, op: &Op, lane: usize, image: &'a Image, (offset, size): (i64, u32)) {
-        let stores = self.context.launch.kernel.site(op.site).instruction.opcode() == "sust";
+        let stores = !isa::Opcode::named(self.context.launch.kernel.site(op.site).instruction.opcode()).has_result;
         let (place, access) = (place_of(image), if stores { AccessKind::Write } else { AccessKind::Read });
         // A column past the end of its row is out of bounds even though a later row is there.
         let inside = (0..place.size as i64).contains(&offset);

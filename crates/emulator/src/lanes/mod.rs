@@ -9,6 +9,7 @@ mod math;
 pub(crate) mod ops;
 mod pattern;
 mod registers;
+mod stripe;
 mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -23,6 +24,7 @@ pub use mask::{LaneSet, bits};
 pub use pattern::{Layout, Pattern};
 pub(crate) use pattern::{Offsets, words_of};
 pub(crate) use registers::{Class, Reg, Registers};
+pub use stripe::Stripe;
 pub(crate) use sweep::LaneOp;
 pub(crate) use transfer::{Element, Located};
 

@@ -187,29 +187,32 @@ impl<'a, 'b> Builder<'a, 'b> {
     }
 
     fn instruction(&mut self, instruction: &'a Instruction) -> Lowered {
-        match instruction.opcode() {
-            "ld" | "ldu" => self.load(instruction),
-            "st" if instruction.has("async") => malformed(),
-            "st" => self.store(instruction),
-            "atom" | "red" if !instruction.has("async") => self.atomic(instruction),
-            "cvta" | "isspacep" | "mapa" | "getctarank" => self.address_space(instruction),
-            "cp" => self.asynchronous_copy(instruction),
-            "mbarrier" => self.mbarrier(instruction),
-            "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" => self.flow(instruction),
-            "call" => self.call(instruction),
-            "bar" | "barrier" => self.barrier(instruction),
-            "membar" | "fence" => self.fence(instruction),
-            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.collective(instruction),
-            "mma" | "wmma" | "movmatrix" | "ldmatrix" | "stmatrix" => self.tensor(instruction),
-            "tex" | "tld4" | "txq" | "suq" | "suld" | "sust" => self.image(instruction),
-            "griddepcontrol" => self.dependent_launch(instruction),
-            // Hints about time, caches and registers, none of which the emulator has.
-            "nanosleep" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent" | "setmaxnreg" => Ok(()),
-            "createpolicy" => {
+        use isa::Unit;
+        match isa::Opcode::named(instruction.opcode()).unit {
+            Unit::Store | Unit::Atomic if instruction.has("async") => malformed(),
+            Unit::Load => self.load(instruction),
+            Unit::Store => self.store(instruction),
+            Unit::Atomic => self.atomic(instruction),
+            Unit::AddressSpace => self.address_space(instruction),
+            Unit::AsyncCopy => self.asynchronous_copy(instruction),
+            Unit::Mbarrier => self.mbarrier(instruction),
+            Unit::Jump => self.flow(instruction),
+            Unit::Call => self.call(instruction),
+            Unit::Barrier => self.barrier(instruction),
+            Unit::Fence => self.fence(instruction),
+            Unit::Collective => self.collective(instruction),
+            Unit::Tensor => self.tensor(instruction),
+            Unit::Image => self.image(instruction),
+            Unit::DependentLaunch => self.dependent_launch(instruction),
+            Unit::Hint => Ok(()),
+            Unit::CachePolicy => {
                 let zero = self.constant(0, Class::Wide);
                 self.assign(instruction.operands.first(), zero, false)
             }
-            _ => self.arithmetic(instruction),
+            Unit::Number | Unit::Carry | Unit::Logic | Unit::Choice | Unit::Conversion | Unit::Video => {
+                self.arithmetic(instruction)
+            }
+            Unit::Unknown => malformed(),
         }
     }
 

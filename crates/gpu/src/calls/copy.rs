@@ -19,11 +19,6 @@ fn form(name: &str) -> &str {
     name.trim_end_matches("Async").trim_end_matches("Unaligned")
 }
 
-pub fn is_checked(name: &str) -> bool {
-    let copies = ["", "HtoD", "DtoH", "DtoD", "2D", "3D"];
-    name.starts_with("cuMemsetD") || form(name).strip_prefix("cuMemcpy").is_some_and(|rest| copies.contains(&rest))
-}
-
 /// The bytes that a box spans, or 0 if it is empty.
 fn span([width, height, depth]: [u64; 3], pitch: u64, rows: u64) -> u64 {
     let last_row = || (depth - 1).saturating_mul(rows).saturating_add(height - 1);

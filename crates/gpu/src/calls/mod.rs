@@ -8,6 +8,7 @@ mod memory;
 
 use crate::driver::{Answer, Arguments, Function, answer, cu, get};
 use crate::{intercept, peek, state};
+use api::Role;
 use model::{HostCall, HostFaultKind, HostStack};
 use runtime::Status;
 use std::cell::OnceCell;
@@ -15,14 +16,6 @@ use std::cell::OnceCell;
 type Handler = fn(&Call) -> Answer;
 
 const PER_THREAD_STREAM: u64 = 2;
-
-/// Families whose other members are wrapped for their errors, and so that a fault sticks.
-#[rustfmt::skip]
-const WATCHED: &[&str] = &[
-    "cuStream", "cuEvent", "cuGraphAdd", "cuGraphInst", "cuGraphLaunch", "cuMemcpy", "cuMemset", "cuMemPrefetch",
-    "cuMemAdvise", "cuArray3DCreate", "cuArrayCreate", "cuArrayDestroy", "cuTexObject", "cuSurfObject",
-    "cuFuncSetAttribute", "cuKernelSetAttribute", "cuLaunchHostFunc", "cuCtxSynchronize",
-];
 
 /// One of the driver's functions, with what stands in front of it.
 pub struct Hook {
@@ -43,36 +36,28 @@ impl Hook {
     }
 }
 
-fn handler(name: &str) -> Option<Handler> {
-    Some(match name {
-        "cuGetProcAddress" => procedure_address,
-        "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary" | "cuLibraryLoadData" => load::image,
-        "cuModuleLoad" | "cuLibraryLoadFromFile" => load::file,
-        "cuModuleUnload" | "cuLibraryUnload" => load::unload,
-        "cuFuncGetParamInfo" | "cuKernelGetParamInfo" => launch::parameter_info,
-        "cuLaunchKernel" | "cuLaunchCooperativeKernel" => launch::kernel,
-        "cuLaunchKernelEx" => launch::configured,
-        "cuGraphAddKernelNode" | "cuGraphKernelNodeSetParams" | "cuGraphExecKernelNodeSetParams" => launch::node,
-        "cuGraphAddNode" | "cuGraphNodeSetParams" | "cuGraphExecNodeSetParams" => launch::node,
-        "cuGraphAddMemAllocNode" => launch::node,
-        "cuGraphLaunch" => launch::graph,
-        "cuMemAlloc" | "cuMemAllocManaged" | "cuMemAllocHost" | "cuMemHostAlloc" | "cuMemAllocPitch" => {
-            memory::allocate
-        }
-        "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => memory::allocate,
-        "cuMemFree" | "cuMemFreeHost" | "cuMemFreeAsync" => memory::free,
-        "cuMemHostRegister" | "cuMemMap" | "cuIpcOpenMemHandle" | "cuMemPoolImportPointer" => memory::map,
-        "cuGraphicsResourceGetMappedPointer" | "cuExternalMemoryGetMappedBuffer" => memory::map,
-        "cuModuleGetGlobal" | "cuLibraryGetGlobal" | "cuLibraryGetManaged" => memory::map,
-        "cuMemHostUnregister" | "cuMemUnmap" | "cuIpcCloseMemHandle" => memory::unmap,
-        "cuMemGetAddressRange" => memory::address_range,
-        "cuMemGetInfo" | "cuMemPoolDestroy" | "cuMemPoolTrimTo" => memory::without_quarantine,
-        "cuCtxSetLimit" | "cuCtxGetLimit" => context::limit,
-        "cuCtxDestroy" | "cuDevicePrimaryCtxRelease" | "cuDevicePrimaryCtxReset" => context::end,
-        _ if copy::is_checked(name) => copy::transfer,
-        _ if WATCHED.iter().any(|family| name.starts_with(family)) => watched,
-        _ => return None,
-    })
+fn handler(role: Role) -> Handler {
+    match role {
+        Role::Watch => watched,
+        Role::LookUp => procedure_address,
+        Role::LoadImage => load::image,
+        Role::LoadFile => load::file,
+        Role::Unload => load::unload,
+        Role::ParameterInfo => launch::parameter_info,
+        Role::Launch => launch::kernel,
+        Role::LaunchConfigured => launch::configured,
+        Role::Node => launch::node,
+        Role::LaunchGraph => launch::graph,
+        Role::Allocate => memory::allocate,
+        Role::Free => memory::free,
+        Role::Map => memory::map,
+        Role::Unmap => memory::unmap,
+        Role::AddressRange => memory::address_range,
+        Role::Pool => memory::without_quarantine,
+        Role::Limit => context::limit,
+        Role::EndContext => context::end,
+        Role::Transfer => copy::transfer,
+    }
 }
 
 fn runtime_name(name: &str) -> String {
@@ -96,13 +81,16 @@ fn runtime_name(name: &str) -> String {
 
 /// `asked` is the version and flags given to `cuGetProcAddress`, whose names have no suffixes.
 pub fn hook(symbol: &str, real: Function, asked: Option<(u32, u64)>) -> Option<Hook> {
-    let name = symbol.split('_').next()?;
-    let handler = handler(name)?;
+    let call = api::named(symbol.split('_').next()?)?;
+    let (name, handler) = (call.name, handler(call.role?));
+    if asked.is_none() && !call.symbols().any(|known| known.name == symbol && known.is_wrapped) {
+        return None;
+    }
     let revised_in = if name == "cuGraphAddNode" { 12030 } else { 12000 };
     let revised = asked.map_or(symbol.contains("_v2"), |(version, _)| version >= revised_in);
     let per_thread = asked.map_or(symbol.contains("_pt"), |(_, flags)| flags & PER_THREAD_STREAM != 0);
     let api = if asked.is_some() { runtime_name(name) } else { name.to_owned() };
-    Some(Hook { real, name: name.to_owned().leak(), api: api.leak(), handler, revised, per_thread })
+    Some(Hook { real, name, api: api.leak(), handler, revised, per_thread })
 }
 
 /// A call that the program has made.

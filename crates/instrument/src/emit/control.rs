@@ -67,7 +67,7 @@ impl<'a> Writer<'a> {
     /// If those release a lock that the others spin on, the warp hangs. It moves nothing above a possible exit.
     pub(super) fn keep_order(&mut self, instruction: &Instruction) {
         let Some(has_stored) = &mut self.hands_over else { return };
-        if matches!(instruction.opcode(), "st" | "atom" | "red") {
+        if matches!(isa::Opcode::named(instruction.opcode()).unit, isa::Unit::Store | isa::Unit::Atomic) {
             *has_stored = true;
         } else if (instruction.has("sync") || instruction.opcode().starts_with("bar")) && std::mem::take(has_stored) {
             self.load_context();

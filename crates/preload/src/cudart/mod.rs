@@ -8,7 +8,6 @@ pub mod kernels;
 pub mod memory;
 pub mod nodes;
 pub mod properties;
-mod refused;
 mod registration;
 pub mod streams;
 

@@ -8,7 +8,6 @@ mod entry_points;
 mod kernels;
 mod memory;
 mod modules;
-mod refused;
 
 use runtime::{Result, Runtime, Status};
 

@@ -7,7 +7,7 @@ use crate::exec::Machine;
 use crate::exec::places::{Held, Home, Place};
 use crate::lanes::{Affine, Located, Registers};
 use crate::memory::Storage;
-use crate::{Layout, Pattern, Sync};
+use crate::{Pattern, Stripe, Sync};
 use std::ops::Range;
 
 /// A plan made ready to run.
@@ -17,25 +17,25 @@ pub(in crate::exec) struct Follower<'a, 'p> {
     /// By transfer. Those that are not settled change from block to block.
     targets: Vec<Option<(Place<'a>, Held<'a>, Pattern<'p>)>>,
     /// The global transfers of a block that followed the plan and had no conflict. Empty until there is one.
-    model: Vec<Model<'p>>,
+    model: Vec<Model>,
 }
 
-struct Model<'p> {
+struct Model {
     transfer: usize,
     base: u64,
-    layout: Layout<'p>,
+    stripe: Option<Stripe>,
     /// The first entry with the same object.
     leader: usize,
 }
 
-impl<'p> Follower<'_, 'p> {
+impl Follower<'_, '_> {
     fn adopt_model(&mut self) {
         let global =
             self.plan.transfers.iter().zip(&self.targets).enumerate().filter(|(_, (transfer, _))| !transfer.settled);
         for (transfer, (place, _, pattern)) in global.filter_map(|(index, (_, target))| Some((index, target.as_ref()?)))
         {
             let leader = self.model.iter().position(|model| model.base == place.base).unwrap_or(self.model.len());
-            self.model.push(Model { transfer, base: place.base, layout: pattern.layout(), leader });
+            self.model.push(Model { transfer, base: place.base, stripe: Stripe::of(pattern), leader });
         }
     }
 
@@ -43,12 +43,7 @@ impl<'p> Follower<'_, 'p> {
     fn is_congruent(&self) -> bool {
         let moved = |model: &Model| {
             let (place, _, pattern) = self.targets[model.transfer].as_ref()?;
-            match (pattern.layout(), model.layout) {
-                (Layout::Strided { start, dx, dy }, Layout::Strided { start: from, dx: same_dx, dy: same_dy }) => {
-                    ((place.base, dx, dy) == (model.base, same_dx, same_dy)).then(|| start.wrapping_sub(from))
-                }
-                _ => None,
-            }
+            Stripe::of(pattern)?.shift_from(model.stripe?).filter(|_| place.base == model.base)
         };
         !self.model.is_empty()
             && self

@@ -4,6 +4,8 @@
 //! clears a float: zero times an unknown float may be a NaN. The rules for integers are those that Valgrind's Memcheck
 //! describes (Seward and Nethercote, 2005).
 
+use isa::{Opcode, Reach, Unit};
+
 use crate::lanes::{Compare, LaneOp, Rule};
 
 /// A value of which the bits in `unknown` could be anything.
@@ -82,16 +84,13 @@ impl Flow {
 
     pub fn of_instruction(instruction: &ptx::Instruction) -> Self {
         let is_paired = instruction.modifiers().next_back().is_some_and(|ty| ty.ends_with("16x2"));
-        match instruction.opcode() {
-            "mov" | "and" | "or" | "xor" | "not" | "lop3" | "brev" | "selp" => NO_CONTROLS,
-            "cvt" if converts_integers(instruction) => NO_CONTROLS,
-            "shl" | "shr" | "bfe" | "szext" => Flow::Routes { controls: 1 },
-            "prmt" | "bfi" | "shf" | "slct" => Flow::Routes { controls: 2 },
-            "dp4a" => Flow::DotProduct,
-            "add" | "sub" | "mul" | "fma" | "min" | "max" | "neg" | "abs" | "ex2" | "tanh" | "set" if is_paired => {
-                Flow::Halves
-            }
-            _ => Flow::Mixes,
+        let opcode = Opcode::named(instruction.opcode());
+        match opcode.reach {
+            _ if opcode.unit == Unit::Conversion && converts_integers(instruction) => NO_CONTROLS,
+            Reach::One { controls } => Flow::Routes { controls },
+            Reach::DotProduct => Flow::DotProduct,
+            Reach::Half if is_paired => Flow::Halves,
+            Reach::Half | Reach::All => Flow::Mixes,
         }
     }
 

@@ -160,12 +160,9 @@ impl<'a> Machine<'a> {
     }
 
     fn only_moves_bits(&self, op: &Op) -> bool {
-        const MOVING: [&str; 17] = [
-            "mov", "selp", "and", "or", "shl", "shr", "shf", "prmt", "bfi", "bfe", "lop3", "ld", "st", "cp", "wmma",
-            "ldmatrix", "stmatrix",
-        ];
         let instruction = self.context.launch.kernel.site(op.site).instruction;
-        MOVING.contains(&instruction.opcode()) || instruction.opcode() == "cvt" && converts_integers(instruction)
+        let opcode = isa::Opcode::named(instruction.opcode());
+        opcode.only_moves || opcode.unit == isa::Unit::Conversion && converts_integers(instruction)
     }
 
     /// `widths` are the bits that the operation reads of its first operands.

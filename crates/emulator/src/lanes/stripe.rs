@@ -1,9 +1,11 @@
 //! A run of bytes that every thread of a block has, at the same strides.
+//!
+//! It stands for one strided access, or for the union of several with equal strides, such as those of a loop.
 
-use emulator::{Geometry, Layout, Pattern};
+use super::{Geometry, Layout, Pattern};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Stripe {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stripe {
     pub dx: i64,
     pub dy: i64,
     /// The bounds of the first thread's bytes.
@@ -17,6 +19,23 @@ impl Stripe {
     pub fn of(pattern: &Pattern) -> Option<Self> {
         let Layout::Strided { start, dx, dy } = pattern.layout() else { return None };
         Some(Self { dx, dy, start, end: start + i64::from(pattern.size()) })
+    }
+
+    /// As one access, of [`Stripe::size`] bytes a thread.
+    #[inline]
+    pub fn layout(self) -> Layout<'static> {
+        Layout::Strided { start: self.start, dx: self.dx, dy: self.dy }
+    }
+
+    #[inline]
+    pub fn size(self) -> u32 {
+        (self.end - self.start) as u32
+    }
+
+    /// How far it lies from `earlier`, if their strides agree.
+    #[inline]
+    pub fn shift_from(self, earlier: Self) -> Option<i64> {
+        ((self.dx, self.dy) == (earlier.dx, earlier.dy)).then(|| self.start.wrapping_sub(earlier.start))
     }
 
     /// The stripe around both, if their strides agree.

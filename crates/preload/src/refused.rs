@@ -1,0 +1,3 @@
+//! The calls that the table marks as refused. Each names itself and leaves the check incomplete.
+
+include!(concat!(env!("OUT_DIR"), "/refused.rs"));
