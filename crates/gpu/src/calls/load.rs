@@ -139,8 +139,9 @@ fn load_checked(text: &str, is_library: bool) -> Result<Module, Skipped> {
             checked,
         ))
     };
-    let (mut handle, mut checked) = attempt(&FxHashMap::default())?;
-    let limits = register_limits(handle, &original);
+    let asked = asked_limits(text, &original);
+    let (mut handle, mut checked) = attempt(&asked)?;
+    let limits = if asked.is_empty() { register_limits(handle, &original) } else { FxHashMap::default() };
     if !limits.is_empty() {
         handle.unload();
         (handle, checked) = attempt(&limits)?;
@@ -175,6 +176,13 @@ fn compile(text: &str, kernel: &str, is_library: bool, optimized: u64) -> Result
             format!("the driver refused its checked form with {}{}", status.name(), said.unwrap_or_default()),
         )
     })
+}
+
+/// The cap that the module was compiled with, for each kernel that has no bounds of its own.
+fn asked_limits(text: &str, original: &ptx::Module) -> FxHashMap<String, u32> {
+    let limit = ptx::notes::options(text).find_map(|option| option.strip_prefix("--maxrregcount=")?.parse().ok());
+    let kernels = original.functions.iter().filter(|function| function.is_kernel && function.directives.is_empty());
+    kernels.filter_map(|kernel| Some((kernel.name.clone(), limit?))).collect()
 }
 
 /// Caps for the kernels whose checks take so many registers that a block which fitted before would not.

@@ -89,9 +89,11 @@ impl<'a> Machine<'a> {
 
     /// Ends the second run, if this is one, and says whether it is.
     pub(in crate::exec) fn confirm_suspicion(&mut self) -> bool {
-        let is_second_run = self.context.suspects.is_some();
-        self.halted |= is_second_run;
-        self.harvest.used_suspect |= is_second_run;
-        is_second_run
+        if self.context.suspects.is_none() {
+            return false;
+        }
+        self.halted = true;
+        self.harvest.used_suspect = true;
+        true
     }
 }
