@@ -2,12 +2,14 @@
 
 mod bits;
 mod flow;
+mod joins;
 mod liveness;
 mod names;
 mod spread;
 
 pub use bits::BitSet;
 pub use flow::{Layout, layout};
+pub use joins::joins;
 pub use liveness::{Effects, live_in};
 pub use names::{Binding, Names};
 pub use spread::spread;

@@ -1,12 +1,15 @@
 //! Turns faults into findings by their checks' rules, and sends each once.
 
 use crate::{Rules, api, gaps, leak, race, uninit};
-use emulator::{Fault, FaultKind, Kernel, Launch, Object, Stop};
+use emulator::{Fault, Kernel, Launch, Object, Stop};
 use explain::call::Call;
+use explain::chain::Lend;
 use explain::draft::{Draft, Locator, SourceCache};
+use explain::launched::Launched;
+use explain::meeting::Meeting;
 use explain::scene::Scene;
 use explain::words::kernel_name;
-use explain::{LaunchContext, chain, host};
+use explain::{LaunchContext, Process, host};
 use model::{HostCall, HostFault, HostFaultKind, HostStack};
 use report::{ApiCall, Event, Finding, Kind, Location, Reporter, Role};
 use rustc_hash::FxHashMap;
@@ -52,7 +55,7 @@ impl Explainer {
     }
 
     /// Reports the faults of a launch that has just run.
-    pub fn kernel_faults(&mut self, reporter: &Reporter, faults: &[Fault], mut context: LaunchContext) {
+    pub fn kernel_faults(&mut self, reporter: &Reporter, faults: &[Fault], context: LaunchContext) {
         let locator = Locator { cache: &self.cache, settings: reporter.settings() };
         let mut drafts: Vec<(Vec<Key>, Draft)> = Vec::new();
         let mut repeated = Vec::new();
@@ -75,7 +78,7 @@ impl Explainer {
             if let Some(&id) = self.reported.get(&key) {
                 repeated.push(id);
             } else if !drafts.iter().any(|(keys, _)| keys.contains(&key)) {
-                let draft = draft_in_kernel(locator, fault, &mut context);
+                let draft = draft_in_kernel(locator, fault, &context);
                 match drafts.iter_mut().find(|(_, earlier)| earlier.has_same_mistake(&draft)) {
                     Some((keys, earlier)) => {
                         keys.push(key);
@@ -97,8 +100,13 @@ impl Explainer {
         }
     }
 
-    /// Says whether the facts make a finding.
-    pub fn host_fault(&mut self, reporter: &Reporter, fault: &HostFault) -> bool {
+    /// Says whether the facts make a finding. With `device`, the launches that led to it can be replayed.
+    pub fn host_fault(
+        &mut self,
+        reporter: &Reporter,
+        fault: &HostFault,
+        device: Option<(&dyn Process, &dyn Lend)>,
+    ) -> bool {
         // A failed allocation may explain a null pointer later.
         if let HostFaultKind::FailedCall { error, .. } = fault.kind
             && fault.call.api.to_lowercase().contains("alloc")
@@ -117,7 +125,7 @@ impl Explainer {
         let key = key_on_host(locator, fault);
         match self.reported.get(&key) {
             Some(&id) => reporter.send(Event::Repeat { id, times: 1 }),
-            None => drop(self.reported.insert(key, reporter.finding(draft_on_host(locator, fault).finish()))),
+            None => drop(self.reported.insert(key, reporter.finding(draft_on_host(locator, fault, device).finish()))),
         }
         true
     }
@@ -127,7 +135,7 @@ impl Explainer {
         let locator = Locator { cache: &self.cache, settings: reporter.settings() };
         let key = key_on_host(locator, &fault);
         if reporter.wants(owner_on_host(&fault).1) && !self.late_calls.contains_key(&key) {
-            self.late_calls.insert(key, draft_on_host(locator, &fault).finish());
+            self.late_calls.insert(key, draft_on_host(locator, &fault, None).finish());
             reporter.provisional(self.late_calls.values().cloned());
         }
     }
@@ -209,20 +217,21 @@ fn bare_facts(locator: Locator, fault: &Fault, launch: &Launch) -> Finding {
     finding
 }
 
-fn draft_in_kernel(locator: Locator, fault: &Fault, context: &mut LaunchContext) -> Draft {
+fn draft_in_kernel(locator: Locator, fault: &Fault, context: &LaunchContext) -> Draft {
     let (check, kind) = owner_in_kernel(fault);
-    let wants_values = matches!(fault.kind, FaultKind::Memory(_) | FaultKind::Assert { .. } | FaultKind::Trap);
-    let (replay, fault) = if wants_values { chain::replay(locator, fault, context) } else { (None, fault.clone()) };
-    let scene = Scene::new(locator, &fault, replay.as_ref(), context);
+    let launched = Launched::new(locator, context.launch, context.call, context.process, context.memory);
+    let meeting = Meeting::find(&launched, fault);
+    let fault = meeting.as_ref().map_or_else(|| fault.clone(), |meeting| meeting.restate(fault));
+    let scene = Scene::new(&launched, &fault, meeting.as_ref(), context);
     let mut draft = scene.draft(kind);
     check.explain_in_kernel(&scene, &mut draft);
     scene.close(&mut draft);
     draft
 }
 
-fn draft_on_host(locator: Locator, fault: &HostFault) -> Draft {
+fn draft_on_host(locator: Locator, fault: &HostFault, device: Option<(&dyn Process, &dyn Lend)>) -> Draft {
     let (check, kind) = owner_on_host(fault);
-    let call = Call { locator, api: fault.call.api, frames: locator.frames(&fault.call) };
+    let call = Call { locator, api: fault.call.api, frames: locator.frames(&fault.call), device };
     let mut draft = Draft::new(kind);
     draft.primary(&call.frames, "");
     if !call.api.is_empty() {

@@ -2,7 +2,7 @@
 
 use emulator::{Launch, Stop};
 use explain::draft::Locator;
-use explain::scene::launch_note;
+use explain::launched::launch_note;
 use explain::words::{self, kernel_name, waiting};
 use model::{HostCall, Operation, OperationKind};
 use report::{Cause, Check, Incomplete};

@@ -10,9 +10,13 @@ mod leak;
 mod memory;
 mod options;
 pub mod race;
+mod reach;
+mod suspects;
 mod sync;
+mod trials;
 mod uninit;
 
+pub use explain::chain::Lend;
 pub use explain::host::is_user_file;
 pub use explain::words::kernel_name;
 pub use explain::{LaunchContext, Process};
@@ -43,7 +47,7 @@ trait Rules: Sync {
     }
 
     /// Words the scene's fault, which is this check's.
-    fn explain_in_kernel(&self, _scene: &Scene, _draft: &mut Draft) {}
+    fn explain_in_kernel<'a>(&self, _scene: &'a Scene<'a>, _draft: &mut Draft) {}
 
     /// The kind of a fault on the host's side, if it is this check's.
     fn kind_on_host(&self, _fault: &HostFault) -> Option<Kind> {

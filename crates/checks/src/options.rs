@@ -15,6 +15,7 @@ pub struct Options {
     pub starts_early: bool,
     /// No shortcut is taken.
     pub exact: bool,
+    pub trial: Option<emulator::Trial>,
 }
 
 impl Options {
@@ -29,6 +30,8 @@ pub struct Checked {
     pub footprint: Vec<Touched>,
     /// The part of it that comes before a block waits for the launch before, if this one starts early.
     pub early_footprint: Vec<Touched>,
+    /// In a trial: the bytes of shared memory that were read, and those that were written.
+    pub shared_reach: u64,
 }
 
 /// The bytes of an object that a launch accessed in one way, in order, and one site that did so.

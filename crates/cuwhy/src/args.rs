@@ -27,6 +27,16 @@ Exit status:
 
 cuwhy runs the program with your rights. It is no sandbox.";
 
+const FIX_HELP: &str = "\
+It runs the program again for each edit that it tries, in the current directory and with your rights.
+An edit is kept only if it removes a finding, adds none, and leaves no result unwritten.
+
+Exit status:
+  0    no error is left, with the diff if there is one
+  66   an error is left
+  125  the check was not completed
+  2    wrong usage";
+
 #[derive(Parser)]
 #[command(name = "cuwhy", version, about, arg_required_else_help = true)]
 #[command(after_help = "`cuwhy [FLAGS] PROGRAM [ARGS]` takes the flags of compute-sanitizer, and stands in for it.")]
@@ -37,6 +47,10 @@ pub enum Command {
         override_usage = "cuwhy run [OPTIONS] FILE.cu [MORE SOURCES] [-- ARGS]\n       cuwhy run [OPTIONS] PROGRAM [ARGS]"
     )]
     Run(Box<RunOptions>),
+    /// Print a diff that was built, run and found to remove a finding
+    #[command(after_help = FIX_HELP, args_override_self = true)]
+    #[command(override_usage = "cuwhy fix [OPTIONS] FILE.cu [MORE SOURCES] [-- ARGS]")]
+    Fix(Box<FixOptions>),
     /// Say what a kind of finding is, or what lies behind a CUDA error
     #[command(after_help = format!("Kinds:\n  {}", kind_names().join("\n  ")))]
     Explain {
@@ -71,7 +85,19 @@ pub struct RunOptions {
     nvcc_flag: Vec<String>,
 }
 
-// Both `cuwhy run` and the compute-sanitizer form take these.
+#[derive(Args)]
+pub struct FixOptions {
+    /// Apply the diff to the sources
+    #[arg(long)]
+    pub write: bool,
+    #[command(flatten)]
+    shared: SharedOptions,
+    /// Pass FLAG to nvcc; may be repeated
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    nvcc_flag: Vec<String>,
+}
+
+// `cuwhy run`, `cuwhy fix` and the compute-sanitizer form take these.
 #[derive(Args)]
 pub struct SharedOptions {
     /// Check on the CPU emulator or on a real GPU
@@ -126,18 +152,19 @@ fn kind_names() -> Vec<&'static str> {
 /// `None` for the compute-sanitizer form.
 pub fn parse(words: &[OsString]) -> Option<Command> {
     let words = match words.get(1).map(|word| word.to_string_lossy()).as_deref() {
-        Some("run") => [&words[..2], &sort_run_words(&words[2..])].concat(),
+        Some(name @ ("run" | "fix")) => [&words[..2], &sort_words(name, &words[2..])].concat(),
         None | Some("help" | "-h" | "--help" | "-V" | "--version") => words.to_vec(),
         Some(name) => Command::command().find_subcommand(name).map(|_| words.to_vec())?,
     };
     Some(Command::parse_from(words))
 }
 
-/// Brings the words after `run` into the form `OPTIONS -- PROGRAM ARGS` or `OPTIONS -- SOURCES -- ARGS`.
+/// Brings the words after `run` or `fix` into the form `OPTIONS -- PROGRAM ARGS` or `OPTIONS -- SOURCES -- ARGS`.
 ///
 /// nvcc's options have one dash and may follow the sources, which no general parser expects.
-fn sort_run_words(words: &[OsString]) -> Vec<OsString> {
-    let run = RunOptions::augment_args(clap::Command::new("run"));
+fn sort_words(command: &str, words: &[OsString]) -> Vec<OsString> {
+    let all = Command::command();
+    let own = all.find_subcommand(command).expect("both commands exist");
     let (mut options, mut operands) = (Vec::new(), Vec::new());
     let mut words = words.iter().cloned();
     while let Some(word) = words.next() {
@@ -147,14 +174,15 @@ fn sort_run_words(words: &[OsString]) -> Vec<OsString> {
             break;
         } else if text.starts_with("--") || text == "-h" {
             let name = text.trim_start_matches('-').split('=').next();
-            let known = run.get_arguments().any(|option| option.get_long() == name);
-            if !known && !matches!(name, Some("h" | "help")) {
+            let known = own.get_arguments().find(|option| option.get_long() == name);
+            if known.is_none() && !matches!(name, Some("h" | "help")) {
                 usage_error(format!(
-                    "`{text}` is no option of `cuwhy run`; write `--nvcc-flag={text}` for nvcc, or put it after `--` for the program"
+                    "`{text}` is no option of `cuwhy {command}`; write `--nvcc-flag={text}` for nvcc, or put it after `--` for the program"
                 ));
             }
             options.push(word);
-            options.extend((known && !text.contains('=')).then(|| words.next()).flatten());
+            let takes_value = known.is_some_and(|option| option.get_action().takes_values());
+            options.extend((takes_value && !text.contains('=')).then(|| words.next()).flatten());
         } else if text.starts_with('-') {
             let value = compile::takes_value(&text).then(|| words.next()).flatten();
             options.extend([word].into_iter().chain(value).flat_map(|flag| ["--nvcc-flag".into(), flag]));
@@ -191,17 +219,13 @@ impl SharedOptions {
                 .unwrap_or_else(|problem| usage_error(problem)),
             policy: Policy { allows_no_cuda: self.require_cuda_init == Answer::No, ..Policy::default() },
             preloads: Vec::new(),
+            is_unattended: false,
         }
     }
-}
 
-impl RunOptions {
-    pub fn job(self) -> Job {
-        let mut job = self.shared.job();
-        if !self.checks.is_empty() {
-            select_checks(&mut job.settings, self.checks.into());
-        }
-        let words = self.shared.program;
+    /// The same, for a command that takes sources too.
+    fn job_with(&self, nvcc_flags: &[String]) -> Job {
+        let (mut job, words) = (self.job(), &self.program);
         if compile::is_source(Path::new(&words[0])) {
             let mut parts = words.splitn(2, |word| word == "--");
             let files: Vec<PathBuf> = parts.next().into_iter().flatten().map(PathBuf::from).collect();
@@ -212,9 +236,34 @@ impl RunOptions {
                 ));
             }
             job.arguments = parts.next().unwrap_or_default().to_vec();
-            job.target = Target::Sources(Sources { files, flags: self.nvcc_flag });
-        } else if let Some(flag) = self.nvcc_flag.first() {
+            job.target = Target::Sources(Sources { files, flags: nvcc_flags.to_vec() });
+        } else if let Some(flag) = nvcc_flags.first() {
             usage_error(format!("`{flag}` is for nvcc, but `{}` is no source file", OsStr::display(&words[0])));
+        }
+        job
+    }
+}
+
+impl RunOptions {
+    pub fn job(self) -> Job {
+        let mut job = self.shared.job_with(&self.nvcc_flag);
+        if !self.checks.is_empty() {
+            select_checks(&mut job.settings, self.checks.into());
+        }
+        job
+    }
+}
+
+impl FixOptions {
+    pub fn job(&self) -> Job {
+        let job = self.shared.job_with(&self.nvcc_flag);
+        if let Target::Program(program) = &job.target {
+            usage_error(format!(
+                "`cuwhy fix` builds the program itself, and `{}` is no source file",
+                program.display()
+            ));
+        } else if job.settings.device == Device::Gpu {
+            usage_error("only the CPU emulator has all the checks that prove a fix; leave out `--device gpu`");
         }
         job
     }
@@ -268,7 +317,7 @@ mod tests {
 
     fn sorted(line: &str) -> String {
         let words: Vec<OsString> = line.split(' ').map(OsString::from).collect();
-        sort_run_words(&words).join(OsStr::new(" ")).into_string().unwrap()
+        sort_words("run", &words).join(OsStr::new(" ")).into_string().unwrap()
     }
 
     #[test]

@@ -7,7 +7,9 @@ use crate::processes::Processes;
 use crate::suppress::Suppressions;
 use regex_lite::Regex;
 use report::render::{Report, UncheckedKernel, counted};
-use report::{ApiErrors, Cause, Check, Event, Finding, Incomplete, Kind, Location, Settings, Severity, SharedPulse};
+use report::{
+    ApiErrors, Cause, Check, Event, Evidence, Finding, Incomplete, Kind, Location, Settings, Severity, SharedPulse,
+};
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -29,6 +31,8 @@ pub struct Policy {
     pub strict: bool,
     pub hide_warnings: bool,
     pub print_limit: Option<usize>,
+    /// For `cuwhy fix`, which tests them.
+    pub keeps_untested_fixes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -164,6 +168,11 @@ impl Collector {
         }
         let related = finding.related.iter_mut().map(|related| &mut related.location);
         related.chain([&mut finding.location]).flatten().for_each(|location| self.shorten(location));
+
+        finding.fixes.retain(|fix| fix.evidence > Evidence::Untested || self.policy.keeps_untested_fixes);
+        for edit in finding.fixes.iter_mut().flat_map(|fix| &mut fix.edits) {
+            edit.file = self.settings.display_path(&edit.file);
+        }
 
         if self.suppressions.covers(&finding, &self.settings.working_dir) {
             self.report.suppressed.push(finding);

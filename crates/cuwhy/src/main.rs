@@ -9,6 +9,7 @@ mod console;
 mod descendants;
 mod doctor;
 mod failure;
+mod fix;
 mod inbox;
 mod inject;
 mod machine;
@@ -45,6 +46,7 @@ fn main() {
 fn subcommand(command: Command) -> Result<i32> {
     let text = match command {
         Command::Run(options) => return Ok(run::main(options.job())),
+        Command::Fix(options) => return fix::main(&|| options.job(), options.write),
         Command::Doctor => return Ok(doctor::main()),
         Command::Explain { markdown: true, .. } => manual::markdown(),
         Command::Explain { topic, .. } => {

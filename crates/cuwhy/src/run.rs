@@ -14,7 +14,7 @@ use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, io};
 
@@ -36,6 +36,8 @@ pub struct Job {
     pub policy: Policy,
     /// The user's libraries to load ahead of cuwhy's.
     pub preloads: Vec<OsString>,
+    /// It is one of several runs: the program's output is discarded, and it reads stdin only if that is a file.
+    pub is_unattended: bool,
 }
 
 /// `cuwhy run`. Returns the exit status.
@@ -110,6 +112,11 @@ fn execute(job: &Job, collector: &mut Collector) -> Result<()> {
             command
         }
     };
+    if job.is_unattended {
+        let input =
+            Some(Path::new("/dev/stdin")).filter(|path| path.is_file()).and_then(|path| fs::File::open(path).ok());
+        command.stdin(input.map_or(Stdio::null(), Stdio::from)).stdout(Stdio::null()).stderr(Stdio::null());
+    }
     let usable = |path: &PathBuf| {
         path.is_absolute()
             && path.is_dir()

@@ -183,6 +183,10 @@ pub struct TouchedBytes {
 }
 
 impl Fault {
+    /// Whether a correct program may have it on purpose.
+    pub fn is_tolerated(&self) -> bool {
+        matches!(&self.kind, FaultKind::Objected(objected) if objected.reason.is_tolerated())
+    }
     /// The earlier access that is part of the mistake, if there is one.
     pub fn other_access(&self) -> Option<OtherAccess> {
         if let FaultKind::Objected(objected) = &self.kind { objected.other } else { None }

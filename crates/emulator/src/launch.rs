@@ -58,6 +58,19 @@ pub struct RunOptions {
     /// No [`Shortcut`] is taken.
     pub exact: bool,
     pub seed: u64,
+    pub trial: Option<Trial>,
+}
+
+/// The bounds of a run that only tests a changed kernel, which may never end. They use no clock, so that what comes of
+/// the run is the same on every machine.
+#[derive(Clone, Copy)]
+pub struct Trial {
+    /// Only these blocks run, unless blocks can affect each other.
+    pub sample: Option<[u64; 4]>,
+    /// The first fault that no correct program has ends the run.
+    pub ends_at_error: bool,
+    /// The run is interrupted after this many.
+    pub most_operations: u64,
 }
 
 #[derive(Default)]
@@ -79,6 +92,9 @@ pub struct Outcome {
     /// The objects stored to, each with one site that did so.
     pub written: Vec<(Arc<Object>, SiteId)>,
     pub shortcuts: ShortcutCounts,
+    /// Counted only in a [`Trial`].
+    pub operations: u64,
+    pub thread_operations: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -123,7 +139,8 @@ pub fn run<T: Send>(
     control: &Control,
     each_core: &(dyn Fn(Work) -> T + Sync),
 ) -> (Outcome, Vec<T>) {
-    let cores = if options.serial || options.exact || launch.is_serial() { 1 } else { cores::worthwhile(launch) };
+    let is_serial = options.serial || options.exact || options.trial.is_some() || launch.is_serial();
+    let cores = if is_serial { 1 } else { cores::worthwhile(launch) };
     let (started, mut journals) = (Instant::now(), memory.begin_launch(cores));
     let context = Context::new(launch, memory, options, control, cores);
     let core = |journal: &mut Journal| {
@@ -179,6 +196,8 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
         outcome.children.extend(harvest.children.into_iter().chain(harvest.tail_children));
         outcome.suspects = outcome.suspects.or(Some(harvest.suspects).filter(SuspectWords::may_be_harmless));
         outcome.shortcuts += harvest.shortcuts;
+        outcome.operations += harvest.operations;
+        outcome.thread_operations += harvest.thread_operations;
         outcome.conditions.extend(harvest.conditions);
         let refused =
             harvest.refused_malloc.map(|refused| RefusedMalloc { total_asked: harvest.heap_asked, ..refused });

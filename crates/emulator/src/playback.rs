@@ -6,14 +6,15 @@
 use crate::exec::{Context, Harvest, Tracer};
 use crate::launch::{guarded, work};
 use crate::{
-    Control, Detail, DeviceMemory, FaultKind, Launch, Objection, Observer, Operation, Outcome, RunOptions, Start, Step,
-    Stop, SuspectWords, ThreadId, Trace,
+    Control, Detail, DeviceMemory, Fault, FaultKind, Launch, Objection, Observer, Operation, Outcome, RunOptions,
+    Start, Stop, SuspectWords, ThreadId, Trace,
 };
 use std::time::Duration;
 
 pub struct Playback<'a> {
     launch: &'a Launch,
     memory: &'a mut DeviceMemory,
+    start: Start,
     seed: u64,
 }
 
@@ -53,7 +54,11 @@ impl Observer for Pauser<'_> {
 impl<'a> Playback<'a> {
     /// `launch` must be the last that ran in `memory`. If it kept no journal, runs start from memory as it is now.
     pub fn of_last_launch(launch: &'a Launch, memory: &'a mut DeviceMemory, seed: u64) -> Self {
-        Playback { launch, memory, seed }
+        Playback::new(launch, memory, Start::BeforeLastLaunch, seed)
+    }
+
+    pub fn new(launch: &'a Launch, memory: &'a mut DeviceMemory, start: Start, seed: u64) -> Self {
+        Playback { launch, memory, start, seed }
     }
 
     /// Runs to `first`, and on from pause to pause. Returns when `pause` says so or the launch ends.
@@ -68,8 +73,8 @@ impl<'a> Playback<'a> {
         }
     }
 
-    /// Runs the block of `thread` until that faults, or until a step of it for which `until` holds.
-    pub fn trace(&mut self, thread: ThreadId, until: &dyn Fn(&Step) -> bool) -> Trace {
+    /// Runs the block of `thread` to its end, or until the thread has a fault for which `until` holds.
+    pub fn trace(&mut self, thread: ThreadId, until: &dyn Fn(&Fault) -> bool) -> Trace {
         /// The tracer bounds the work of the thread's own block. This is for the blocks that it waits for.
         const LONGEST: Duration = Duration::from_secs(20);
         let tracer =
@@ -98,7 +103,7 @@ impl<'a> Playback<'a> {
         suspects: Option<&SuspectWords>,
     ) -> Result<(Harvest, Trace), Stop> {
         let options = RunOptions { journal: true, exact, seed: self.seed, ..RunOptions::default() };
-        self.memory.rehearse(Start::BeforeLastLaunch, |memory| {
+        self.memory.rehearse(self.start, |memory| {
             let mut journals = memory.begin_launch(1);
             let mut context = Context::new(self.launch, memory, options, control, 1);
             context.suspects = suspects;

@@ -10,26 +10,29 @@ pub struct Trace {
     pub fault: Option<Fault>,
 }
 
-/// One operation. An instruction may take several, which share its site.
+/// One operation. An instruction may take several, which share its site. One whose result is never read takes none.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub site: SiteId,
     /// The call depth, 0 in the kernel.
     pub depth: u32,
-    /// In operand order; a memory access has its address register first. A branch has its predicate.
-    pub inputs: Vec<Input>,
     /// Bits, zero-extended.
     pub outputs: Vec<u64>,
-    pub access: Option<StepAccess>,
+    pub access: Option<Box<StepAccess>>,
     /// For a load of a kernel argument: where in the argument bytes.
     pub argument_offset: Option<u32>,
+    pub branch: Option<Branch>,
+    /// The latest branch that decided whether this step would run.
+    pub under: Option<usize>,
 }
 
+/// How the other threads that were at a branch took it.
 #[derive(Clone, Copy, Debug)]
-pub struct Input {
-    pub value: u64,
-    /// The step that made it, across calls too. `None` for literals, addresses of variables and special registers.
-    pub from: Option<usize>,
+pub struct Branch {
+    /// Some of the block went the other way.
+    pub splits: bool,
+    /// The lanes of the thread's own warp that did.
+    pub parted_lanes: u32,
 }
 
 #[derive(Clone, Debug)]

@@ -9,6 +9,8 @@ pub struct Call<'a> {
     pub locator: Locator<'a>,
     pub api: &'static str,
     pub frames: Frames,
+    /// For a replay of the launch that wrote what the call is about.
+    pub device: Option<(&'a dyn crate::Process, &'a dyn crate::chain::Lend)>,
 }
 
 impl Call<'_> {

@@ -1,8 +1,9 @@
 //! Places in device code, in terms of the user's source.
 
+use crate::draft::SourceCache;
 use crate::host::is_user_file;
 use crate::source::{Expr, FunctionText, Sources, Span};
-use emulator::{Kernel, SiteId};
+use emulator::{Kernel, Site, SiteId};
 use report::Location;
 
 #[derive(Clone)]
@@ -11,25 +12,42 @@ pub struct SourcePlace {
     pub statement: Option<Span>,
 }
 
+fn own_location<'a>(site: &Site<'a>) -> Option<&'a ptx::Loc> {
+    // Line 0 marks code that the compiler merged; the nearest line before it is the best there is.
+    site.function.locations.get(..=site.instruction.location? as usize)?.iter().rev().find(|loc| loc.line > 0)
+}
+
+/// Whether an instruction is of the user's own code, and not of a library's that is inlined there.
+pub fn is_users(site: &Site) -> bool {
+    own_location(site).and_then(|loc| site.unit.files.get(&loc.file)).is_some_and(|path| is_shown(path))
+}
+
 /// The user's lines of a site, inlined ones too, innermost first. nvcc marks only where a new line begins, so each
 /// statement is the first of its line to run, and the site may be in a later one.
-pub fn lines(kernel: &Kernel, site: SiteId, sources: &mut Sources) -> Vec<SourcePlace> {
+pub fn lines(kernel: &Kernel, site: SiteId, cache: &SourceCache) -> Vec<SourcePlace> {
     let site = kernel.site(site);
-    let locations = &site.function.locations;
-    // Line 0 marks code that the compiler merged; the nearest line before it is the best there is.
-    let in_force = site.instruction.location.and_then(|last| locations.get(..=last as usize));
-    let own = in_force.and_then(|earlier| earlier.iter().rev().find(|loc| loc.line > 0));
-    let places = std::iter::successors(own, |loc| locations.get(loc.inlined_at? as usize)).filter_map(|loc| {
-        let path = site.unit.files.get(&loc.file).filter(|path| loc.line > 0 && is_shown(path))?;
-        let statement = sources.file(path).and_then(|file| Span::statement_at(&file, loc.line, loc.column));
-        Some(SourcePlace { location: Location::line(path, loc.line), statement })
+    let marked =
+        std::iter::successors(own_location(&site), |loc| site.function.locations.get(loc.inlined_at? as usize));
+    let mut lines: Vec<[u32; 3]> = marked.map(|loc| [loc.file, loc.line, loc.column]).collect();
+    // Unoptimized code has its inlined calls in the DWARF alone.
+    if lines.len() == 1 {
+        let debug = cache.debug_info(kernel, site.unit);
+        let calls = debug.function(&site.function.name).into_iter().flat_map(|own| own.inlined.iter().rev());
+        lines.extend(
+            calls.filter(|call| call.statements.contains(&site.statement)).map(|call| [call.file, call.line, 0]),
+        );
+    }
+    let places = lines.into_iter().filter_map(|[file, line, column]| {
+        let path = site.unit.files.get(&file).filter(|path| line > 0 && is_shown(path))?;
+        let statement = cache.sources.borrow_mut().file(path).and_then(|file| Span::statement_at(&file, line, column));
+        Some(SourcePlace { location: Location::line(path, line), statement })
     });
     places.collect()
 }
 
 /// The user's frames of a stack, innermost first, each with the likeliest statement of its line.
-pub fn places(kernel: &Kernel, stack: &[SiteId], sources: &mut Sources) -> Vec<SourcePlace> {
-    let mut places: Vec<SourcePlace> = stack.iter().flat_map(|&site| lines(kernel, site, sources)).collect();
+pub fn places(kernel: &Kernel, stack: &[SiteId], cache: &SourceCache) -> Vec<SourcePlace> {
+    let mut places: Vec<SourcePlace> = stack.iter().flat_map(|&site| lines(kernel, site, cache)).collect();
     let opcode = stack.first().map(|&site| kernel.site(site).instruction.opcode()).unwrap_or_default();
     let mut callee: Option<FunctionText> = None;
     for place in &mut places {

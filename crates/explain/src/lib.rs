@@ -4,10 +4,14 @@
 
 pub mod call;
 pub mod chain;
+pub mod changes;
 pub mod device;
 pub mod draft;
+mod forecast;
 pub mod host;
+pub mod launched;
 pub mod lifetimes;
+pub mod meeting;
 mod process;
 mod python;
 pub mod scene;

@@ -53,6 +53,7 @@ pub fn blame_null(locator: Locator, passed: &Expr, frames: &Frames, draft: &mut 
     if let Some((parameter, call)) = by_value {
         draft.cause(&parameter.span(), format!("this is a copy of `{name}`"));
         draft.cause(&call.span, format!("so this sets only the copy, and `{name}` stays as it was"));
+        draft.fix("take the pointer by reference", [parameter.name().preceded_by("&")]);
         draft.help(format!(
             "take the pointer by reference, as `{} {}&{}`, or return it",
             parameter.specifiers(),
@@ -107,6 +108,7 @@ pub fn blame_free(locator: Locator, allocation: &Allocation, subject: &Subject, 
                 let mended = if parameter.name().function().is_some_and(|own| own.is_kernel()) {
                     "pass the raw pointer to the kernel".into()
                 } else {
+                    draft.fix("take it by reference", [parameter.name().preceded_by("&")]);
                     format!("take it by reference, as `{} &{}`", parameter.specifiers(), parameter.name())
                 };
                 draft.help(format!("{mended}, and forbid copies with `{class}(const {class} &) = delete;`"));
@@ -119,6 +121,7 @@ pub fn blame_free(locator: Locator, allocation: &Allocation, subject: &Subject, 
     } else if !is_explicit && frames.location().is_some() && line(frames.location()) == line(subject.origin.clone()) {
         draft.cause(&frames, "the owner is a temporary, which ends with this statement");
         draft.help("keep the container in a variable for as long as its pointer is used");
+        keep_temporary(&frames, draft);
     } else if !is_explicit && frames.first().is_some_and(|frame| frame.code.is_none() || frame.call.is_some()) {
         draft.cause(&frames, "");
         draft.help(format!("keep {} alive and unresized until the last use of its pointer", subject.title()));
@@ -126,6 +129,17 @@ pub fn blame_free(locator: Locator, allocation: &Allocation, subject: &Subject, 
         draft.cause(&frames, "");
         draft.help(format!("free {} once, after its last use", subject.title()));
     }
+}
+
+/// Offers to give the container whose `data()` a statement takes a variable of its own.
+fn keep_temporary(frames: &Frames, draft: &mut Draft) -> Option<()> {
+    let statement = frames.first()?.statement()?;
+    let owners = statement.calls("data").into_iter().map(|call| call.root().clone());
+    let owner = crate::source::only(owners.filter(|owner| owner.call().is_some()))?.span;
+    let name = format!("{}_owner", statement.assignee()?.last());
+    let edits = [statement.statement_before(&format!("auto {name} = {owner};")), owner.replaced_by(name)];
+    draft.fix("keep the container in a variable", edits);
+    Some(())
 }
 
 /// In the API that made the allocation.

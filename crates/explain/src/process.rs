@@ -28,6 +28,10 @@ pub struct LaunchContext<'a> {
     pub call: &'a HostCall,
     pub refused_malloc: Option<&'a emulator::RefusedMalloc>,
     /// The emulator's memory, before any later launch or copy. Without it there is no replay, so no value chain.
-    pub memory: Option<&'a mut emulator::DeviceMemory>,
+    pub memory: Option<&'a dyn crate::chain::Lend>,
+    /// The launch of the graph that it is a node of.
+    pub graph: Option<&'a HostCall>,
+    /// Its device, if there are several.
+    pub device: Option<usize>,
     pub process: &'a dyn Process,
 }

@@ -1,36 +1,39 @@
 //! Everything that is known of one fault in a kernel, and the parts that all such findings share.
 
-use crate::chain::{AccessExpr, Evaluator, Moment, Origin, Replay, Sought};
-use crate::device::{self, SourcePlace};
-use crate::draft::{Draft, Locator};
-use crate::host::{Frames, value_origin};
-use crate::source::{Declaration, Expr, FunctionText, LaunchText, Scope, Span, only};
-use crate::subject::{Storage, Subject, heap_block, size_inputs};
-use crate::words::{self, AXES, coordinates, number, shape, unflatten, volume};
-use crate::{LaunchContext, Process};
-use emulator::{AccessKind, Fault, Launch, MemoryFault, ObjectKind, RefusedMalloc, SiteId, Target, ThreadId};
-use model::HostCall;
-use report::{Grid, Kind, Location, Role, Space, Thread};
+use crate::LaunchContext;
+use crate::chain::{Access, Guard, Rerun, Slicer, Sought};
+use crate::device::SourcePlace;
+use crate::draft::Draft;
+use crate::launched::Launched;
+use crate::meeting::Meeting;
+use crate::source::Span;
+use crate::words::{self, AXES, number, unflatten, volume};
+use emulator::{AccessKind, Fault, Launch, RefusedMalloc, Target};
+use report::{Grid, Kind, Location, Role, Thread};
 
-const MOST_CALLERS: usize = 2;
-const LONGEST_ARGUMENTS: usize = 90;
+/// Of a longer stack, so many calls are shown from each end.
+const CALLERS_AT_EACH_END: usize = 2;
 
 pub struct Scene<'a> {
-    pub locator: Locator<'a>,
+    launched: &'a Launched<'a>,
+    context: &'a LaunchContext<'a>,
     pub fault: &'a Fault,
-    pub launch: &'a Launch,
-    pub process: &'a dyn Process,
     pub refused_malloc: Option<&'a RefusedMalloc>,
-    pub evaluator: Evaluator<'a>,
-    /// The kernel's name.
-    pub name: String,
     /// The fault's stack.
     pub places: Vec<SourcePlace>,
-    pub now: Option<Moment>,
-    pub function: Option<FunctionText>,
-    pub host: Frames,
-    pub text: Option<LaunchText>,
-    call: &'a HostCall,
+    pub rerun: Option<&'a Rerun<'a>>,
+    /// The faulting thread's replay, and the fault's event in it.
+    pub own: Option<(Slicer<'a>, usize)>,
+    /// The same for the other side of a race or of a barrier.
+    pub other: Option<(Slicer<'a>, usize)>,
+}
+
+impl<'a> std::ops::Deref for Scene<'a> {
+    type Target = Launched<'a>;
+
+    fn deref(&self) -> &Launched<'a> {
+        self.launched
+    }
 }
 
 pub fn verb(kind: AccessKind) -> &'static str {
@@ -41,38 +44,36 @@ pub fn verb(kind: AccessKind) -> &'static str {
     }
 }
 
-fn statements(places: &[SourcePlace]) -> Vec<Span> {
-    places.iter().map_while(|place| place.statement.clone()).collect()
+/// Labels the calls on a stack.
+pub fn show_callers(places: &[SourcePlace], label: &str, draft: &mut Draft) {
+    let mut callers: Vec<&SourcePlace> =
+        places.iter().skip(1).filter(|caller| caller.location != places[0].location).collect();
+    callers.dedup_by_key(|caller| &caller.location);
+    if callers.len() > 2 * CALLERS_AT_EACH_END {
+        callers.drain(CALLERS_AT_EACH_END..callers.len() - CALLERS_AT_EACH_END);
+    }
+    for caller in callers {
+        if !draft.has(Role::Called, &caller.location) {
+            draft.relate(Role::Called, caller, label);
+        }
+    }
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(locator: Locator<'a>, fault: &'a Fault, replay: Option<&'a Replay>, context: &'a LaunchContext) -> Self {
-        let launch = context.launch;
-        let places = match replay.and_then(|replay| Some((&replay.kernel, replay.reached.as_ref()?))) {
-            Some((kernel, stack)) => locator.places(kernel, stack),
-            None => locator.places(&launch.kernel, &fault.stack),
+    pub fn new(
+        launched: &'a Launched<'a>,
+        fault: &'a Fault,
+        meeting: Option<&'a Meeting<'a>>,
+        context: &'a LaunchContext<'a>,
+    ) -> Self {
+        let places = match meeting.map(|meeting| &meeting.own) {
+            Some(own) => launched.locator.places(&own.replay.launch.kernel, &own.replay.stack(own.event)),
+            None => launched.locator.places(&launched.launch.kernel, &fault.stack),
         };
-        let evaluator = Evaluator::new(launch, fault.thread, replay);
-        let host = locator.frames(context.call);
-        Scene {
-            function: device::function_named(
-                &launch.kernel,
-                launch.kernel.name(),
-                &mut locator.cache.sources.borrow_mut(),
-            ),
-            name: words::kernel_name(launch.kernel.name()),
-            now: evaluator.moment(&statements(&places)),
-            text: host.launch(launch.kernel.name()),
-            process: context.process,
-            refused_malloc: context.refused_malloc,
-            call: context.call,
-            locator,
-            fault,
-            launch,
-            evaluator,
-            places,
-            host,
-        }
+        let [own, other] = [meeting.map(|meeting| &meeting.own), meeting.and_then(|meeting| meeting.other.as_ref())]
+            .map(|moment| moment.map(|moment| (launched.slicer(&moment.replay), moment.event)));
+        let rerun = meeting.map(|meeting| &meeting.rerun);
+        Scene { launched, context, fault, refused_malloc: context.refused_malloc, places, rerun, own, other }
     }
 
     pub fn draft(&self, kind: Kind) -> Draft {
@@ -95,17 +96,20 @@ impl<'a> Scene<'a> {
 
     /// Adds the calls that led to the fault, the launch, and what would have told more.
     pub fn close(&self, draft: &mut Draft) {
-        let mut callers: Vec<&SourcePlace> =
-            self.places.iter().skip(1).filter(|caller| caller.location != self.places[0].location).collect();
-        callers.dedup_by_key(|caller| &caller.location);
-        for caller in callers.into_iter().take(MOST_CALLERS) {
-            draft.relate(Role::Called, caller, "called from here");
-        }
+        show_callers(&self.places, "called from here", draft);
         if draft.finding.location.is_none() {
             draft.finding.location = self.host.location();
         }
-        draft.note(format!("{}{}", launch_note(self.locator, self.launch, self.call), self.arguments()));
+        let device = self.context.device.map(|device| format!(" on device {device}")).unwrap_or_default();
+        draft.note(format!("{}{device}", self.note()));
         draft.relate(Role::Launched, &self.host, "");
+        if let Some(graph) = self.context.graph.map(|call| self.locator.frames(call)) {
+            let at = self.locator.whereabouts(&graph);
+            draft.note(format!(
+                "it runs in the graph that is launched{at}, with the arguments that it had when the graph was made"
+            ));
+            draft.relate(Role::Launched, &graph, "");
+        }
         if self.launch.kernel.source().locations.is_empty() {
             draft.help(format!(
                 "`{}` has no line information; compile it with `-lineinfo` to see the source line and the values",
@@ -116,21 +120,8 @@ impl<'a> Scene<'a> {
         }
     }
 
-    fn arguments(&self) -> String {
-        let Some(function) = self.function.as_ref().filter(|function| function.is_source_of(self.launch.kernel.name()))
-        else {
-            return String::new();
-        };
-        let shown = function.parameters().into_iter().map(|parameter| {
-            let argument = self.evaluator.argument(&parameter).and_then(|argument| argument.value);
-            let passed = || self.passed(self.evaluator.kernel_parameter(&parameter)?).map(|passed| passed.span.clone());
-            argument.map_or_else(
-                || passed().unwrap_or_else(|| parameter.name()).text(),
-                |value| format!("{}={value}", parameter.name()),
-            )
-        });
-        let shown = shown.collect::<Vec<_>>().join(", ");
-        if shown.len() > LONGEST_ARGUMENTS { String::new() } else { format!("({shown})") }
+    pub fn is_in_graph(&self) -> bool {
+        self.context.graph.is_some()
     }
 
     pub fn location(&self) -> Option<Location> {
@@ -139,37 +130,6 @@ impl<'a> Scene<'a> {
 
     pub fn statement(&self) -> Option<&Span> {
         self.places.first()?.statement.as_ref()
-    }
-
-    /// The access's own expression, or else its statement.
-    pub fn location_of(&self, access: Option<&AccessExpr>) -> Option<Location> {
-        access.map(|access| access.expr.span.location()).or_else(|| self.location())
-    }
-
-    pub fn place(&self, stack: &[SiteId]) -> Option<SourcePlace> {
-        self.locator.place(&self.launch.kernel, stack)
-    }
-
-    /// What the launch passed for a parameter.
-    pub fn passed(&self, position: usize) -> Option<&Expr> {
-        self.text.as_ref()?.arguments.get(position)
-    }
-
-    pub fn parameter(&self, position: usize) -> Option<Declaration> {
-        self.function.as_ref().filter(|function| function.is_source_of(self.launch.kernel.name()))?.parameter(position)
-    }
-
-    /// Where the grid (0), the block (1) or the shared size (2) is written down.
-    pub fn configured(&self, position: usize) -> Option<Location> {
-        let written = self.text.as_ref().and_then(|text| text.configuration.get(position));
-        written.map(|expr| value_origin(expr).location()).or_else(|| self.host.location())
-    }
-
-    /// "thread 3 of block 7"
-    pub fn thread(&self, id: ThreadId) -> String {
-        let Launch { grid, block, .. } = self.launch;
-        let thread = coordinates(unflatten(id.thread.into(), *block), *block);
-        format!("thread {thread} of block {}", coordinates(unflatten(id.block, *grid), *grid))
     }
 
     pub fn in_thread(&self) -> String {
@@ -205,141 +165,19 @@ impl<'a> Scene<'a> {
         format!("{} of {} threads {does}{all_with}", number(spread.threads), number(total))
     }
 
-    /// Where the faulting pointer came from.
-    pub fn origin(&self, memory: &MemoryFault) -> Option<Origin> {
-        let traced = || self.evaluator.replay.and_then(|replay| replay.pointer_origin(replay.faulting_address()?));
-        memory.argument_offset.map(Origin::Argument).or_else(traced)
-    }
-
-    pub fn faulting_access(&self, memory: &MemoryFault) -> Option<AccessExpr> {
-        let parameter = match self.origin(memory) {
-            Some(Origin::Argument(offset)) => self.evaluator.argument_at(offset),
-            _ => None,
-        };
-        let offset = if memory.target.is_some() { memory.offset.into() } else { memory.address.into() };
-        let address = self.evaluator.replay.and_then(Replay::faulting_address);
-        let sought =
-            Sought { kind: memory.access, target: memory.target.as_ref(), offset: Some(offset), parameter, address };
-        self.evaluator.access(self.now.as_ref()?, sought)
-    }
-
-    /// The expression by which `thread` touched a byte, found without a replay.
-    pub fn access_at(
-        &self,
-        stack: &[SiteId],
-        thread: ThreadId,
-        kind: AccessKind,
-        target: &Target,
-        offset: u64,
-    ) -> Option<AccessExpr> {
-        let evaluator = Evaluator::new(self.launch, thread, None);
-        let now = evaluator.moment(&statements(&self.locator.places(&self.launch.kernel, stack)))?;
-        evaluator.access(
-            &now,
-            Sought { kind, target: Some(target), offset: Some(offset.into()), parameter: None, address: None },
-        )
-    }
-
-    /// `size` is that of an access to it, which stands in for the element's if the source does not tell.
-    pub fn subject(&self, target: &Target, access: Option<&AccessExpr>, size: u32) -> Subject {
-        let root = access.and_then(|access| access.root.declaration());
-        let array = root.filter(|root| {
-            !root.dimensions().is_empty()
-                || root.specifiers().has("__shared__")
-                || root.name().is_python() && root.scope() == Scope::Local
-        });
-        let mut subject = match target {
-            Target::Object(object) => self.object(object),
-            Target::Shared { name, bytes, dynamic } => self.shared(name, *bytes, *dynamic, array),
-            Target::Local { function, bytes, .. } => {
-                let mut subject = Subject::new(*bytes, Space::Local, Storage::Declared);
-                let array =
-                    array.filter(|array| array.scope() == Scope::Local).or_else(|| self.local_array(function, *bytes));
-                subject.bytes =
-                    array.as_ref().and_then(Declaration::size).filter(|size| size <= bytes).unwrap_or(*bytes);
-                subject.declare(self.locator, array);
-                subject
+    /// The access that faulted. `argument_offset` is where the emulator saw its pointer come from.
+    pub fn access(&self, kind: AccessKind, target: Option<&Target>, argument_offset: Option<u32>) -> Access {
+        match &self.own {
+            Some((slicer, event)) if slicer.replay.events[*event].access.is_some() => self.access_of(slicer, *event),
+            _ => {
+                let parameter = argument_offset.and_then(|offset| self.arguments.position_at(offset));
+                Access::find(self.places.first(), None, Sought { kind, target, parameter }, &self.arguments)
             }
-            Target::Params { bytes } => Subject::new(*bytes, Space::Param, Storage::Arguments),
-        };
-        let scale = access.and_then(|access| u64::try_from(access.parts.last()?.scale?.abs()).ok());
-        let accessed_type = access.and_then(AccessExpr::element_type);
-        let type_size = access.zip(accessed_type.as_ref()).and_then(|(access, name)| access.expr.span.type_size(name));
-        if let Some(element @ 1..) = type_size.or(scale) {
-            // A template parameter's name means nothing where the memory is allocated.
-            let is_known =
-                |name: &String| type_size.is_some() || self.statement().is_some_and(|code| code.record(name).is_some());
-            let allocated_type = subject.element_type.take().filter(|_| subject.element == element);
-            (subject.element, subject.element_type) = (element, accessed_type.filter(is_known).or(allocated_type));
-        } else if subject.element_type.is_none() {
-            subject.element = size.max(1).into();
         }
-        if subject.name.is_none() && subject.storage == Storage::Allocated {
-            let position = access.and_then(|access| self.evaluator.kernel_parameter(&access.root.declaration()?));
-            subject.name = position
-                .and_then(|position| self.passed(position))
-                .or(access.map(|access| &access.root))
-                .map(|name| name.root().span.text());
-        }
-        subject
     }
 
-    fn object(&self, object: &emulator::Object) -> Subject {
-        if let Some(origin) = object.heap_origin() {
-            return heap_block(self.locator, origin, object.size());
-        }
-        if let Some(allocation) = self.process.allocation(object.base()) {
-            return Subject::of_allocation(self.locator, &allocation, self.statement());
-        }
-        let space = if object.kind() == ObjectKind::Constant { Space::Constant } else { Space::Global };
-        let mut subject = Subject::new(
-            object.size(),
-            space,
-            if object.name().is_some() { Storage::Declared } else { Storage::Allocated },
-        );
-        subject.name = object.name().map(words::identifier);
-        subject.declare(
-            self.locator,
-            self.statement().zip(subject.name.as_ref()).and_then(|(code, name)| code.global(name)),
-        );
-        subject
+    /// The guards that the faulting thread passed on its way, the latest first.
+    pub fn guards(&self) -> Vec<Guard> {
+        self.own.as_ref().map(|(slicer, event)| slicer.guards(*event)).unwrap_or_default()
     }
-
-    fn shared(&self, symbol: &str, bytes: u64, dynamic: bool, array: Option<Declaration>) -> Subject {
-        let mut subject =
-            Subject::new(bytes, Space::Shared, if dynamic { Storage::DynamicShared } else { Storage::Declared });
-        let name = words::identifier(symbol);
-        let visible = || {
-            self.places.iter().find_map(|place| {
-                place.statement.as_ref()?.lookup(&name).filter(|own| own.specifiers().has("__shared__"))
-            })
-        };
-        subject.declare(self.locator, array.or_else(visible));
-        subject.name.get_or_insert(name);
-        if dynamic {
-            let size = self.text.as_ref().and_then(|text| text.configuration.get(2));
-            subject.size = size.map(|size| size_inputs(size, &self.host)).unwrap_or_default();
-            (subject.origin, subject.whereabouts) = (self.configured(2), self.locator.whereabouts(&self.host));
-        }
-        subject
-    }
-
-    /// The only local array of a function, or the only one of that size.
-    fn local_array(&self, function: &str, bytes: u64) -> Option<Declaration> {
-        let text = device::function_named(&self.launch.kernel, function, &mut self.locator.cache.sources.borrow_mut())?;
-        let mut arrays = text.body().declarations();
-        arrays.retain(|own| !own.dimensions().is_empty() && !own.specifiers().has("__shared__"));
-        only(&arrays).or_else(|| only(arrays.iter().filter(|array| array.size() == Some(bytes)))).cloned()
-    }
-}
-
-/// "launched at bug.cu:36: <<<(28,21), (16,16), 1024>>>"
-pub fn launch_note(locator: Locator, launch: &Launch, call: &HostCall) -> String {
-    let shared = if launch.dynamic_shared > 0 { format!(", {}", launch.dynamic_shared) } else { String::new() };
-    format!(
-        "launched{}: <<<{}, {}{shared}>>>",
-        locator.whereabouts(&locator.frames(call)),
-        shape(launch.grid),
-        shape(launch.block)
-    )
 }

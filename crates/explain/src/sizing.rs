@@ -47,7 +47,9 @@ impl Shortfall<'_> {
                 &place,
                 format!("this is {}, a number of elements, but it is taken as bytes", number(self.given)),
             );
-            draft.help(format!("multiply by the size of an element: `{} * {right}`", factor(&written)));
+            let product = format!("{} * {right}", factor(&written));
+            draft.help(format!("multiply by the size of an element: `{product}`"));
+            draft.fix("give the size in bytes", [written.span.replaced_by(product)]);
         } else {
             let wrong = only(sizeofs)?;
             let Node::SizeOf(operand) = &wrong.node else { return None };
@@ -67,10 +69,18 @@ impl Shortfall<'_> {
             {
                 draft.cause(&sum.span, format!("only a part of this sum is multiplied by `{}`", wrong.span));
                 draft.help("put the number of elements in parentheses before multiplying");
+                let count = sum.span.up_to(&wrong.span).text();
+                let product = count.strip_suffix('*').map(|count| format!("({}) * {}", count.trim_end(), wrong.span));
+                let is_last = sum.span.last_token() == wrong.span.last_token();
+                draft.fix(
+                    "multiply the whole sum",
+                    [product.filter(|_| is_last).and_then(|own| sum.span.replaced_by(own))],
+                );
             } else {
                 let used = wrong.constant().filter(|&used| used > 0 && self.is_explained_by(element, used))?;
                 draft.cause(&wrong.span, format!("this is {}, but an element takes {}", bytes(used), bytes(element)));
                 draft.help(format!("use `{right}` in place of `{}`", wrong.span));
+                draft.fix("use the size of the elements that it holds", [wrong.span.replaced_by(&right)]);
             }
         }
         draft.settle();
@@ -104,12 +114,28 @@ fn factor(expr: &Expr) -> String {
     }
 }
 
-/// The first division in a shape, rounded up.
-pub fn rounded_up(shape: &Expr) -> Option<String> {
-    shape.expansion().iter().flat_map(Expr::walk).find_map(|part| match &part.node {
-        Node::Binary("/", total, each) if !total.span.has("+") => {
-            Some(format!("({} + {1} - 1) / {1}", total.span, each.span))
+/// The divisions in a shape that round down, each with the code that would round up.
+pub fn rounded_up(shape: &Expr) -> Vec<(Span, String)> {
+    let is_rounded = |total: &Expr| total.expansion().iter().any(|part| part.span.has("+") && total.span.has("+"));
+    let divisions = shape.expansion();
+    let divisions = divisions.iter().flat_map(Expr::walk).filter_map(|part| match &part.node {
+        Node::Binary("/", total, each) if !is_rounded(total) && part.span.line() == value_origin(shape).line() => {
+            Some((part, total, each))
         }
+        Node::Binary("/", total, each) if !is_rounded(total) && is_count_of(part, shape) => Some((part, total, each)),
         _ => None,
-    })
+    });
+    divisions
+        .map(|(part, total, each)| (part.span.unwrapped(), format!("({} + {1} - 1) / {1}", total.span, each.span)))
+        .collect()
+}
+
+/// Whether a division is all that a variable in `shape` is, and that variable is a whole axis of it.
+fn is_count_of(division: &Expr, shape: &Expr) -> bool {
+    let whole = shape.definition().unwrap_or_else(|| shape.clone());
+    let axes = match &whole.node {
+        Node::Opaque(axes) | Node::Call(_, axes) => &axes[..],
+        _ => std::slice::from_ref(&whole),
+    };
+    axes.iter().any(|axis| axis.definition().is_some_and(|own| own.span == division.span))
 }

@@ -33,6 +33,11 @@ pub struct Subject {
     pub whereabouts: String,
     /// The expression for its size in bytes, and what went into that.
     pub size: Vec<Expr>,
+    /// The host's calls in which that was computed.
+    pub frames: Frames,
+    /// The name that its allocation has for it, where `name` is another.
+    pub allocated_as: Option<String>,
+    pub declaration: Option<Declaration>,
     pub allocation: Option<Allocation>,
 }
 
@@ -49,6 +54,9 @@ impl Subject {
             origin: None,
             whereabouts,
             size,
+            frames: Frames::default(),
+            allocated_as: None,
+            declaration: None,
             allocation: None,
         }
     }
@@ -77,7 +85,7 @@ impl Subject {
     }
 
     pub fn allocate(&mut self, locator: Locator, frames: &Frames) {
-        self.name = host::allocation_name(frames);
+        (self.name, self.frames) = (host::allocation_name(frames), frames.clone());
         (self.origin, self.whereabouts) = (frames.location(), locator.whereabouts(frames));
         self.size =
             frames.call().and_then(host::size_argument).map(|size| size_inputs(size, frames)).unwrap_or_default();
@@ -94,6 +102,7 @@ impl Subject {
             self.name = Some(declaration.name().text());
             self.origin = Some(declaration.span().location());
             self.whereabouts = locator.at(self.origin.as_ref());
+            self.declaration = Some(declaration);
         }
     }
 
@@ -168,6 +177,13 @@ impl Subject {
         self.size.first().map(|size| host::value_origin(size).location()).or_else(|| self.origin.clone())
     }
 
+    /// Names its size as a cause, and what that was computed from.
+    pub fn blame_size(&self, draft: &mut Draft) {
+        draft.cause(&self.size_location(), format!("room for {}", self.elements(self.length())));
+        let lengths = self.declaration.iter().flat_map(Declaration::dimensions).map(|length| length.expr());
+        self.size.first().cloned().into_iter().chain(lengths).for_each(|size| draft.trace_back(&size, &self.frames));
+    }
+
     /// Says how large it is and where it came from.
     pub fn describe(&self, draft: &mut Draft) {
         let made = match self.storage {
@@ -182,6 +198,8 @@ impl Subject {
             Space::Local => " per thread",
             _ => "",
         };
+        let other_name = self.allocated_as.as_ref().filter(|_| !made.is_empty());
+        let made = other_name.map_or(made.into(), |name| format!("{made} as `{name}`"));
         draft.note(format!("{} holds {}{each}{made}{}", self.title(), self.amount(self.bytes), self.whereabouts));
         draft.relate(Role::Allocated, &self.origin, "");
         draft.finding.space = Some(self.space);

@@ -63,7 +63,20 @@ pub enum Writer {
     /// A copy from this allocation, of which some bytes had never been written.
     CopyOfUnwritten(Arc<Allocation>),
     Memset,
-    Kernel(DeviceCode),
+    Kernel(Store),
+}
+
+/// One of the instructions by which a launch wrote to an allocation.
+#[derive(Clone)]
+pub struct Store {
+    pub launch: Arc<emulator::Launch>,
+    pub site: emulator::SiteId,
+}
+
+impl std::fmt::Debug for Store {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} at {:?}", self.launch.kernel.name(), self.site)
+    }
 }
 
 /// A place in a kernel.

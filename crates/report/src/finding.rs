@@ -1,6 +1,6 @@
 //! One mistake in the checked program. All text is plain; `backticks` mark code.
 
-use crate::Kind;
+use crate::{Fix, Kind};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::ops::Range;
@@ -24,6 +24,9 @@ pub struct Finding {
     pub related: Vec<Related>,
     pub notes: Vec<String>,
     pub help: Vec<String>,
+    /// Alternatives, the likeliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<Fix>,
     /// The first thread that ran into it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<Thread>,
@@ -57,6 +60,7 @@ impl Finding {
             related: Vec::new(),
             notes: Vec::new(),
             help: Vec::new(),
+            fixes: Vec::new(),
             thread: None,
             call: None,
             grid: None,

@@ -189,7 +189,9 @@ impl Runtime {
 
     fn send(&mut self, fault: &HostFault) -> bool {
         self.introduce_sources();
-        self.findings.explainer.host_fault(&self.findings.reporter, fault)
+        let (reporter, memory) = (&self.findings.reporter, std::cell::RefCell::new(&mut self.memory));
+        let process = Records { allocations: &self.allocations, modules: &self.modules, reporter };
+        self.findings.explainer.host_fault(reporter, fault, Some((&process, &memory)))
     }
 
     pub(crate) fn report_leaks(&mut self) {

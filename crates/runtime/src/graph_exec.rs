@@ -142,7 +142,8 @@ impl Runtime {
                 early
             });
             overlaps.extend(work.overlap(&own).map(|overlap| (handle, overlap)));
-            let context = Context { call: &call, overlaps: true, early: early.as_ref(), ..*context };
+            let graph = context.graph.or(Some(context.call));
+            let context = Context { call: &call, overlaps: true, early: early.as_ref(), graph, ..*context };
             if enabled && let Err(failure) = self.run(&work, &context, &mut own) {
                 return Err(self.blame(failure, call).quietly());
             }

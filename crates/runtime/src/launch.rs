@@ -15,8 +15,9 @@ use emulator::{
     AccessKind, Fault, FaultKind, Kernel, Launch, Object, ObjectKind, Outcome, Problem, Stop, Target, UninitializedUse,
     WaitReason,
 };
-use model::{DeviceCode, OperationKind, Write, Writer};
+use model::{DeviceCode, OperationKind, Store, Write, Writer};
 use report::Check;
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -111,7 +112,7 @@ impl Runtime {
         let footprint = on(Check::Race) && !can_wait || starts_early;
         // Even a launch that is not checked must mark what it writes.
         let checks = settings.checks.iter().filter(|check| checked || *check == Check::Uninit).collect();
-        checks::Options { checks, seed: settings.seed, footprint, starts_early, exact: settings.exact }
+        checks::Options { checks, seed: settings.seed, footprint, starts_early, exact: settings.exact, trial: None }
     }
 
     /// Gives the launches that it made in turn.
@@ -123,7 +124,7 @@ impl Runtime {
         }
         self.launches += 1;
         self.version += 1;
-        let Checked { mut outcome, footprint, early_footprint } =
+        let Checked { mut outcome, footprint, early_footprint, .. } =
             self.activity.during(launch, |control| checks::run(launch, &mut self.memory, options, control));
 
         let listens = footprint.iter().any(|touched| listens_to_host(touched, &launch.kernel));
@@ -158,8 +159,9 @@ impl Runtime {
         if let Some(stop) = &outcome.stopped {
             self.report_stop(stop, launch, context);
         }
+        let shared_launch = Arc::new(launch.clone());
         for (object, site) in outcome.written.iter().filter(|(object, _)| object.heap_origin().is_none()) {
-            let by = Writer::Kernel(DeviceCode { kernel: launch.kernel.clone(), site: *site });
+            let by = Writer::Kernel(Store { launch: shared_launch.clone(), site: *site });
             let store_bytes = store_bytes(launch.kernel.site(*site).instruction);
             let record = self.allocations.record(object);
             record.allocation.record(Write { call: context.call.clone(), range: 0..object.size(), by });
@@ -201,15 +203,21 @@ impl Runtime {
 
     fn check_peers(&mut self, accesses: &[RangeAccess], context: &Context) {
         let records = accesses.iter().filter_map(|access| self.allocations.records.get(&access.object.base()));
-        let mut owners = records
-            .filter(|record| record.origin == Origin::Malloc && record.object.kind() == ObjectKind::Device)
-            .map(|record| record.device);
-        let own = context.device;
-        if let Some(owner) = owners.find(|owner| *owner != own && !self.devices[own].peers.contains(owner)) {
-            let reason = format!(
-                "the kernel runs on device {own} and touches memory of device {owner}, which needs \
-                 `cudaDeviceEnablePeerAccess({owner}, 0)` first"
-            );
+        let records =
+            records.filter(|record| record.origin == Origin::Malloc && record.object.kind() == ObjectKind::Device);
+        let (owners, own): (Vec<usize>, _) = (records.map(|record| record.device).collect(), context.device);
+        if let Some(&owner) = owners.iter().find(|&&owner| owner != own && !self.devices[own].peers.contains(&owner)) {
+            let reason = if owners.iter().all(|&other| other == owner) {
+                format!(
+                    "the kernel runs on device {own}, but all the memory that it touches is on device {owner}; \
+                     call `cudaSetDevice({owner})` before the launch"
+                )
+            } else {
+                format!(
+                    "the kernel runs on device {own} and touches memory of device {owner} too, which needs \
+                     `cudaDeviceEnablePeerAccess({owner}, 0)` first"
+                )
+            };
             self.devices[own].health =
                 Health::Failing(self.blame(Status::ILLEGAL_ADDRESS.because(reason), context.call.clone()));
         }
@@ -234,8 +242,10 @@ impl Runtime {
         }
         self.introduce_sources();
         let process = &Records { allocations: &self.allocations, modules: &self.modules, reporter: &reporter };
-        let (call, refused_malloc, memory) = (context.call, outcome.refused_malloc.as_ref(), Some(&mut self.memory));
-        let context = LaunchContext { launch, call, refused_malloc, memory, process };
+        let (call, refused_malloc, memory) =
+            (context.call, outcome.refused_malloc.as_ref(), RefCell::new(&mut self.memory));
+        let (graph, device) = (context.graph, (self.devices.len() > 1).then_some(context.device));
+        let context = LaunchContext { launch, call, refused_malloc, memory: Some(&memory), graph, device, process };
         self.findings.explainer.kernel_faults(&reporter, &outcome.faults, context);
     }
 

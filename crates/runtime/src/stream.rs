@@ -174,7 +174,7 @@ impl Runtime {
         if waits == Waits::EarlierWork {
             self.wait_for(&clock, device)?;
         }
-        let context = Context { call: &call, stream: &kind, device, overlaps, early: early.as_ref() };
+        let context = Context { call: &call, stream: &kind, device, overlaps, early: early.as_ref(), graph: None };
         let outcome = self.run(&work, &context, &mut clock);
         self.queries.last_work = std::time::Instant::now();
 

@@ -48,6 +48,8 @@ pub(crate) struct Context<'a> {
     pub overlaps: bool,
     /// For a kernel that may start early: the work that it follows even so.
     pub early: Option<&'a Overlap>,
+    /// The launch of the graph that the work is a node of.
+    pub graph: Option<&'a HostCall>,
 }
 
 /// How a kernel stands to the one before it, if it is allowed to start before that has ended.
@@ -69,7 +71,7 @@ impl Work {
 
 impl<'a> Context<'a> {
     pub fn in_legacy_stream(call: &'a HostCall) -> Self {
-        Context { call, stream: &model::Stream::Legacy, device: 0, overlaps: true, early: None }
+        Context { call, stream: &model::Stream::Legacy, device: 0, overlaps: true, early: None, graph: None }
     }
     pub fn operation(&self, what: OperationKind, writes: bool) -> Operation {
         Operation { call: self.call.clone(), what, writes, stream: self.stream.clone() }

@@ -106,14 +106,14 @@ fn overrun(call: &Call, side: Side, length: u64, pointer: &Pointer, draft: &mut 
             draft.help("an offset that is added to a pointer counts elements, not bytes");
         }
     }
-    draft.cause(&subject.size_location(), format!("room for {}", subject.elements(subject.length())));
-    draft.cause(&size.map(value_origin), bytes(length));
-    let room = (i128::from(subject.bytes) - offset.max(0)).max(0);
+    subject.blame_size(draft);
+    size.inspect(|size| draft.blame_value(size, &call.frames, bytes(length)));
+    argument.filter(|_| offset != 0).inspect(|argument| draft.trace_back(argument, &call.frames));
+    let room = bytes((i128::from(subject.bytes) - offset.max(0)).max(0));
     draft.help(format!(
-        "give {} room for {}, or limit the call to {}",
+        "the call and the size of {} disagree, and the run does not tell which is wrong: there is room for {room} of its {}",
         subject.title(),
-        subject.amount(end.max(0)),
-        bytes(room)
+        number(length)
     ));
 }
 
@@ -163,6 +163,10 @@ fn wrong_pointer(call: &Call, side: Side, pointer: &Pointer, other: Option<&Poin
             draft.headline(format!("{title} is the address of the pointer itself, on the host"));
             draft.cause(&location, format!("this is where `{variable}` is kept, not where it points"));
             draft.help(format!("drop the `&`: pass `{variable}`"));
+            draft.fix(
+                "pass the pointer, not its address",
+                [argument.and_then(|own| own.span.replaced_by(variable.text()))],
+            );
         }
         _ => wrong_direction(call, side, [Some(pointer), other], stated, &title, draft),
     }
@@ -202,6 +206,10 @@ fn wrong_direction(
             if memory == "host" { "device" } else { "host" }
         ));
     } else {
+        draft.fix(
+            "say the direction that the pointers go in",
+            [direction.as_ref().and_then(|own| own.replaced_by(format!("cudaMemcpy{from}To{to}")))],
+        );
         draft.cause(&direction.map(|word| word.location()).or_else(|| call.frames.location()), actual);
         draft.help(format!("the destination comes first: say `cudaMemcpy{from}To{to}`, or swap the two pointers"));
     }

@@ -25,13 +25,19 @@ pub fn invalid_free(call: &Call, pointer: &Pointer, error: &str, draft: &mut Dra
             if allocation.freed.is_some() {
                 blame_free(call.locator, allocation, &subject, draft);
                 draft.cause(&call.frames, "");
+                draft.fix("free it only once", [call.frames.call().and_then(|own| own.span.removal())]);
                 return draft.headline(format!("`{api}` frees {} a second time", subject.title()));
+            }
+            if *offset != 0 {
+                draft.fix("free only the allocation itself", [call.frames.call().and_then(|own| own.span.removal())]);
             }
             let maker = allocation.allocated.as_ref().map(|made| made.api);
             match (offset, maker) {
                 (_, None) => ("a device variable".into(), "a `__device__` variable is never freed".into()),
                 (0, Some(maker)) => {
                     let right = freeing_call(allocation);
+                    let callee = call.frames.call().map(|own| own.span.first_token());
+                    draft.fix(format!("free it with `{right}`"), [callee.and_then(|own| own.replaced_by(right))]);
                     (format!("from `{maker}`"), format!("free it with `{right}`"))
                 }
                 _ => (
@@ -70,7 +76,7 @@ pub fn invalid_device_free(scene: &Scene, address: u64, object: Option<&Arc<Obje
     let Some(object) = object else {
         return draft.headline(format!("`{}` frees {address:#x}, which did not come from device `malloc`", scene.name));
     };
-    let subject = scene.subject(&Target::Object(object.clone()), None, 1);
+    let subject = scene.subject(&Target::Object(object.clone()), &Default::default(), 1);
     subject.describe(draft);
     let (problem, help) = match object.heap_release() {
         Some(release) => {

@@ -7,7 +7,7 @@ use explain::sizing::rounded_up;
 use explain::source::{Expr, LaunchText, only};
 use explain::words::{self, AXES, bytes, count, number, shape, volume};
 use model::{Limit, RefusedLaunch};
-use report::Location;
+use report::{Edit, Location};
 
 const MOST_THREADS: u64 = 1024;
 
@@ -28,8 +28,11 @@ pub fn refused(call: &Call, launch: &RefusedLaunch, draft: &mut Draft) {
         Limit::Empty => {
             let (position, what) = if volume(launch.grid) == 0 { (0, "grid") } else { (1, "block") };
             draft.cause(&origin(position), format!("the {what} is {}", shape([launch.grid, launch.block][position])));
-            draft.help(match written(position).and_then(rounded_up) {
-                Some(mended) => format!("integer division rounds down; round up with `{mended}`"),
+            let divisions = written(position).map(rounded_up).unwrap_or_default();
+            draft.fix("round up", divisions.iter().map(|(division, mended)| division.replaced_by(mended)));
+            written(position).inspect(|shape| draft.trace_back(shape, &call.frames));
+            draft.help(match divisions.first() {
+                Some((_, mended)) => format!("integer division rounds down; round up with `{mended}`"),
                 None => "skip the launch when there is nothing to do".into(),
             });
             format!("its {what} is empty")
@@ -41,7 +44,9 @@ pub fn refused(call: &Call, launch: &RefusedLaunch, draft: &mut Draft) {
         }
         Limit::BlockThreads { .. } | Limit::BlockAxis { .. } => {
             draft.cause(&origin(1), product);
-            draft.help(oversized_block(launch, text.as_ref()));
+            written(1).inspect(|shape| draft.trace_back(shape, &call.frames));
+            let help = oversized_block(launch, text.as_ref(), draft);
+            draft.help(help);
             format!("a block of {} threads is over the limit of {}", number(threads), number(MOST_THREADS))
         }
         Limit::GridAxis { axis, most } => {
@@ -54,7 +59,13 @@ pub fn refused(call: &Call, launch: &RefusedLaunch, draft: &mut Draft) {
         }
         Limit::LaunchBounds { most } => {
             draft.cause(&origin(1), product);
-            draft.cause(&text.as_ref().and_then(launch_bounds), format!("at most {} threads", number(*most)));
+            let bounds = text.as_ref().and_then(launch_bounds);
+            draft.cause(&bounds, format!("at most {} threads", number(*most)));
+            // The bound may be what the kernel's arrays are sized for, so the launch gives way if its grid follows.
+            draft.fix(
+                "launch as many threads as the kernel allows",
+                [text.as_ref().and_then(|text| resized_block(text, &most.to_string()))],
+            );
             draft.help(format!("launch at most {most} threads per block, or raise `__launch_bounds__` to {threads}"));
             format!("a block of {} threads is over its `__launch_bounds__` of {}", number(threads), number(*most))
         }
@@ -64,10 +75,17 @@ pub fn refused(call: &Call, launch: &RefusedLaunch, draft: &mut Draft) {
             if *static_bytes > 0 {
                 draft.note(format!("the kernel's own `__shared__` arrays take another {}", bytes(*static_bytes)));
             }
+            let size = written(2).map_or(asked.to_string(), |size| size.span.text());
+            let allow = format!("cudaFuncSetAttribute({name}, cudaFuncAttributeMaxDynamicSharedMemorySize, {size})");
+            let edit = text.as_ref().and_then(|text| text.span.statement_before(&format!("{allow};")));
+            draft.fix("allow that much shared memory", [edit.filter(|_| asked <= *opt_in)]);
             draft.help(if asked <= *opt_in {
-                format!("allow it first: `cudaFuncSetAttribute({name}, cudaFuncAttributeMaxDynamicSharedMemorySize, {asked})`")
+                format!("allow it first: `{allow}`")
             } else {
-                format!("the size is per block, and no setting allows more than {}: use smaller tiles, or global memory", bytes(*opt_in))
+                format!(
+                    "the size is per block, and no setting allows more than {}: use smaller tiles, or global memory",
+                    bytes(*opt_in)
+                )
             });
             format!("{} of dynamic shared memory is over the limit of {}", bytes(asked), number(*most))
         }
@@ -113,24 +131,36 @@ pub fn refused(call: &Call, launch: &RefusedLaunch, draft: &mut Draft) {
     draft.finding.kernel = Some(name);
 }
 
-fn oversized_block(launch: &RefusedLaunch, text: Option<&LaunchText>) -> String {
+/// Gives the block's variable another value, if the grid is computed from it and so will still cover the data.
+fn resized_block(text: &LaunchText, size: &str) -> Option<Edit> {
+    let [grid, block, ..] = &text.configuration[..] else { return None };
+    let value = block.declaration()?.initializer()?;
+    let follows = grid.expansion().iter().any(|part| part.span.has(block.span.first()));
+    let needs_type = size.contains(',') && value.first() != "(";
+    follows.then(|| value.unwrapped().replaced_by(if needs_type { format!("dim3({size})") } else { size.into() }))?
+}
+
+fn oversized_block(launch: &RefusedLaunch, text: Option<&LaunchText>, draft: &mut Draft) -> String {
     let is_block_count = |expr: &Expr| expr.expansion().iter().any(|part| part.span.has("/"));
     match text.map(|text| &text.configuration[..]) {
         Some([grid, block, ..])
             if volume(launch.grid) <= MOST_THREADS && is_block_count(block) && !is_block_count(grid) =>
         {
+            draft.fix(
+                "swap the grid and the block",
+                [grid.span.replaced_by(block.span.text()), block.span.replaced_by(grid.span.text())],
+            );
             format!(
                 "the number of blocks comes first, then the threads per block: `<<<{}, {}>>>`",
                 block.span, grid.span
             )
         }
         _ => {
-            let example =
-                [(2, "dim3(8, 8, 8)"), (1, "dim3(16, 16)")].into_iter().find(|(axis, _)| launch.block[*axis] > 1);
-            format!(
-                "use a fixed block, such as `{}`, and enough blocks to cover the data",
-                example.map_or("256", |(_, block)| block)
-            )
+            let example = [(2, "8, 8, 8"), (1, "16, 16")].into_iter().find(|(axis, _)| launch.block[*axis] > 1);
+            let size = example.map_or("256", |(_, size)| size);
+            draft.fix("use a fixed block", [text.and_then(|text| resized_block(text, size))]);
+            let shape = if example.is_some() { format!("dim3({size})") } else { size.into() };
+            format!("use a fixed block, such as `{shape}`, and enough blocks to cover the data")
         }
     }
 }

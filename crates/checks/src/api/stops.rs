@@ -1,48 +1,62 @@
 //! What ends a thread or a launch early: an assertion, a trap, a full stack, or something that cuwhy cannot run.
 
-use explain::chain::{Term, TermKind};
+use crate::suspects::{self, Suspects};
+use explain::chain::{Guard, Term, TermKind};
 use explain::draft::Draft;
 use explain::host::value_origin;
 use explain::scene::Scene;
-use explain::source::{Expr, Node, apply};
-use explain::values::{Loaded, show_chain};
+use explain::values::{Chain, Loaded, definitions};
 use explain::words::{self};
 
 pub fn assertion(scene: &Scene, condition: &str, draft: &mut Draft) {
     draft.headline(format!("the assertion `{condition}` fails in `{}`", scene.name));
     draft.primary(&scene.location(), format!("false {}", scene.in_thread()));
     draft.note(scene.pattern("fail it"));
-    let Some(now) = &scene.now else { return };
-    let is_false = |expr: Expr| {
-        let Node::Binary(operator, ..) = expr.node else { return None };
-        let [left, right] = scene.evaluator.compared(&expr, now)?;
-        (apply(operator, left.value?, right.value?)? == 0).then_some((expr, [left, right]))
+    let guards = scene.guards();
+    let is_own = |guard: &&Guard| {
+        let statement = scene.own.as_ref().and_then(|(slicer, _)| slicer.replay.statement(guard.branch));
+        statement.zip(scene.statement()).is_some_and(|(own, assertion)| own.shares_line(assertion))
     };
-    let Some((comparison, sides)) = now.statement.subexpressions().into_iter().find_map(is_false) else { return };
-    let named = sides.iter().filter(|side| !matches!(side.span.expr().node, Node::Number(_)));
-    let values: Vec<String> = named.filter_map(Term::stated).collect();
-    draft.primary(&comparison.span, format!("false for {}, {}", words::list(&values), scene.in_thread()));
-    show_chain(scene, &[&sides[0], &sides[1]], |_| false, draft);
-    for term in sides.iter().flat_map(Term::walk) {
-        match term.kind {
-            TermKind::Load(_) => drop(Loaded::of(scene, term).inspect(|loaded| loaded.blame(draft))),
-            TermKind::Argument(position) => {
-                draft.cause(&scene.passed(position).map(value_origin), term.stated().unwrap_or_default())
-            }
+    if let Some(guard) = guards.first().filter(is_own) {
+        let values: Vec<String> = guard.comparison.parts.iter().filter_map(Term::stated).collect();
+        if !values.is_empty() {
+            draft.primary(&guard.location, format!("false for {}, {}", words::list(&values), scene.in_thread()));
+        }
+        // A change to the assertion itself would only silence it.
+        let steps = definitions(&[&guard.comparison]);
+        let trials = suspects::trials(scene);
+        Suspects::of_fault(
+            scene,
+            trials.as_ref(),
+            &steps.iter().flat_map(|step| &step.parts).collect::<Vec<_>>(),
+            &guards[1..],
+        )
+        .list(draft);
+        blame_operands(scene, guard, draft);
+    }
+}
+
+/// Shows how a comparison came by its operands, and names where they entered the kernel.
+fn blame_operands(scene: &Scene, guard: &Guard, draft: &mut Draft) {
+    let Some(chain) = scene.own.as_ref().map(|(slicer, _)| Chain::new(scene, slicer.replay)) else { return };
+    chain.show(&[&guard.comparison], |_| false, draft);
+    for term in guard.comparison.walk() {
+        match (term.kind, term.stated()) {
+            (TermKind::Load, _) => drop(Loaded::of(&chain, term).inspect(|loaded| loaded.blame(draft))),
+            (TermKind::Argument(position), Some(stated)) => scene.blame_argument(position, stated, draft),
             _ => {}
         }
     }
-    if let Some(definition) = sides.iter().find_map(Term::definition) {
-        draft.cause(definition, "");
-    }
+    definitions(&[&guard.comparison]).first().inspect(|step| draft.cause(&step.definition, ""));
 }
 
 pub fn trap(scene: &Scene, draft: &mut Draft) {
     draft.headline(format!("`{}` runs into a trap", scene.name));
     draft.primary(&scene.location(), scene.in_thread());
     draft.note(scene.pattern("stop here"));
-    if let Some(condition) = scene.statement().and_then(|statement| statement.conditions().into_iter().next()) {
-        draft.cause(&condition.span, format!("this was {}", condition.holds));
+    if let Some(guard) = scene.guards().first() {
+        draft.cause(&guard.location, guard.label("this leads to it", "the thread"));
+        blame_operands(scene, guard, draft);
     }
 }
 

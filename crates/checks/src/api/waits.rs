@@ -13,6 +13,8 @@ pub fn early_timing(call: &Call, error: &str, draft: &mut Draft) {
     draft.primary(&call.frames, format!("returns {error} and sets no time while the work is under way"));
     draft.cause(&call.frames, "");
     draft.help(format!("call `cudaEventSynchronize({event})` first"));
+    let wait = format!("cudaEventSynchronize({event});");
+    draft.fix("wait for the event", [call.argument(2).and_then(|own| own.span.statement_before(&wait))]);
 }
 
 pub fn lost_output(call: &Call, kernel: &str, text: &str, draft: &mut Draft) {
@@ -24,6 +26,8 @@ pub fn lost_output(call: &Call, kernel: &str, text: &str, draft: &mut Draft) {
     draft.cause(&location, "");
     draft.note(format!("it printed {}, starting with {first:?}", count(text.lines().count() as u64, "line")));
     draft.help("call `cudaDeviceSynchronize()` before the program ends");
+    let wait = call.frames.launch(kernel).and_then(|text| text.span.statement_after("cudaDeviceSynchronize();"));
+    draft.fix("wait for the kernel", [wait]);
     draft.finding.kernel = Some(name);
 }
 

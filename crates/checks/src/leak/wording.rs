@@ -40,6 +40,13 @@ pub fn leak(call: &Call, first: &Allocation, times: u64, total: u64, draft: &mut
     match reach.calls(free).into_iter().find(|own| own.span.has(name.first())) {
         None => {
             let end = exits.last().cloned().or_else(|| reach.calls(free).pop().map(|last| last.span));
+            let release = format!("{free}({name});");
+            let last = reach.statements().pop().filter(|last| last.first() == "return");
+            let edit = match last {
+                Some(exit) => exit.statement_before(&release),
+                None => reach.block_end().statement_at_end(&release),
+            };
+            draft.fix(format!("free `{name}`"), [edit]);
             draft.cause(&end.unwrap_or_else(|| reach.last_token()), format!("`{name}` is still allocated after this"));
         }
         Some(own)

@@ -2,7 +2,7 @@
 
 use explain::call::Call;
 use explain::draft::Draft;
-use explain::host::host_access;
+use explain::host::{accessing_code, host_access};
 use explain::lifetimes::blame_free;
 use explain::sizing::Shortfall;
 use explain::subject::Subject;
@@ -35,6 +35,14 @@ pub fn touched_by_host(call: &Call, allocation: &Allocation, offset: i64, write:
     let direction =
         if write == Some(true) { "fill a host array and copy it over" } else { "copy the data to the host" };
     draft.help(format!("{direction} with `cudaMemcpy`, or allocate {} with `cudaMallocManaged`", subject.title()));
+    let allocator = subject.frames.call().and_then(|call| call.span.find("cudaMalloc").pop());
+    let (access, wait) = (accessing_code(&call.frames, subject.name.as_deref()), "cudaDeviceSynchronize();");
+    let managed = allocator.and_then(|own| own.replaced_by("cudaMallocManaged"));
+    draft.fix("allocate it as managed memory", [managed.clone()]);
+    draft.fix(
+        "allocate it as managed memory, and wait for the device",
+        [managed, access.and_then(|own| own.statement_before(wait))],
+    );
 }
 
 /// Host code left pinned or managed memory. With a named call, that is the allocation, and the store was not seen.
@@ -61,7 +69,9 @@ pub fn overrun_by_host(
     let (given, needed) = (subject.bytes.into(), reach.end.into());
     let shortfall = Shortfall { subject: &subject, size: &subject.size, given, needed, is_total: !is_seen };
     if reach.start < 0 || shortfall.explain(draft).is_none() {
-        draft.cause(&subject.size_location(), format!("room for {}", subject.elements(subject.length())));
+        subject.blame_size(draft);
+        let access = accessing_code(&call.frames, subject.name.as_deref()).filter(|_| is_seen).map(|own| own.expr());
+        access.iter().flat_map(|own| own.subscripts()).for_each(|index| draft.trace_back(index, &call.frames));
         draft.help(format!("keep the host's indexes into {} below {}", subject.title(), number(subject.length())));
     }
 }

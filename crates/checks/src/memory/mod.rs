@@ -3,11 +3,13 @@
 //! A pointer names its object, so the emulator compares each access with exactly that one. It misses an overflow that
 //! stays inside an allocation or array.
 
+mod alignment;
 mod bounds;
 mod host;
 mod index_causes;
 mod launch_causes;
 mod pointers;
+mod size_causes;
 mod stack;
 
 use emulator::{Fault, FaultKind, Problem};

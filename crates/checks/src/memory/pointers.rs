@@ -1,36 +1,35 @@
 //! An access through a pointer that is null, the host's, wild, misaligned or stale.
 
-use super::bounds::show_derivations;
+use crate::suspects::{self, Suspects};
 use emulator::{MemoryFault, Problem, Target};
-use explain::chain::spelled;
-use explain::chain::{AccessExpr, Origin, Term};
+use explain::chain::{Access, Term, TermKind};
 use explain::draft::Draft;
 use explain::host::value_origin;
 use explain::lifetimes::{blame_free, blame_null};
 use explain::scene::{Scene, verb};
 use explain::source::{Expr, Node, Span, only};
 use explain::subject::Subject;
-use explain::values::{Loaded, show_chain};
+use explain::values::{Chain, Loaded};
 use explain::words::{self, bytes};
 use report::{Role, Space};
 
 struct Pointer<'a> {
     scene: &'a Scene<'a>,
     memory: &'a MemoryFault,
-    access: Option<AccessExpr>,
-    origin: Option<Origin>,
+    access: Access,
 }
 
 pub fn explain(scene: &Scene, memory: &MemoryFault, draft: &mut Draft) {
-    let pointer = Pointer { scene, memory, access: scene.faulting_access(memory), origin: scene.origin(memory) };
+    let pointer =
+        Pointer { scene, memory, access: scene.access(memory.access, memory.target.as_ref(), memory.argument_offset) };
     let subject = memory.target.as_ref().map(|target| {
-        let mut subject = scene.subject(target, pointer.access.as_ref(), memory.size);
+        let mut subject = scene.subject(target, &pointer.access, memory.size);
         if memory.problem == Problem::Misaligned {
             (subject.element, subject.element_type) = (1, None);
         }
         subject
     });
-    draft.primary(&scene.location_of(pointer.access.as_ref()), scene.in_thread());
+    draft.primary(&pointer.access.location, scene.in_thread());
     draft.note(scene.pattern("run into this"));
     match (memory.problem, &subject) {
         (Problem::Null | Problem::Wild, _) if pointer.truncated(draft).is_some() => {}
@@ -55,57 +54,74 @@ pub fn explain(scene: &Scene, memory: &MemoryFault, draft: &mut Draft) {
 impl Pointer<'_> {
     /// "`scale` reads matrix[0]"
     fn deed(&self) -> String {
-        let what = match &self.access {
+        let what = match &self.access.expr {
             _ if self.memory.size == 0 => return format!("`{}` calls a function", self.scene.name),
-            Some(access) => spelled(access).unwrap_or_else(|| format!("`{}`", access.expr.span)),
+            Some(expr) => self.access.spelled().unwrap_or_else(|| format!("`{}`", expr.span)),
             None => bytes(self.memory.size),
         };
         format!("`{}` {}s {what}", self.scene.name, verb(self.memory.access))
     }
 
+    /// What the address starts from.
+    fn root(&self) -> Option<&Term> {
+        Some(&self.access.address.as_ref()?.root)
+    }
+
+    fn chain(&self) -> Option<Chain<'_>> {
+        self.scene.own.as_ref().map(|(slicer, _)| Chain::new(self.scene, slicer.replay))
+    }
+
     /// The kernel parameter that the pointer is, or is a member of.
     fn parameter(&self) -> Option<usize> {
-        match self.origin {
-            Some(Origin::Argument(offset)) => self.scene.evaluator.argument_at(offset),
-            Some(Origin::Loaded(_)) => None,
-            None => self.scene.evaluator.kernel_parameter(&self.access.as_ref()?.root.declaration()?),
+        let arguments = &self.scene.arguments;
+        match self.root().map(|root| root.core().kind) {
+            Some(TermKind::Argument(position)) => Some(position),
+            Some(TermKind::Load) => None,
+            _ => (self.memory.argument_offset.and_then(|offset| arguments.position_at(offset)))
+                .or_else(|| arguments.position_of(&self.access.array()?.declaration()?)),
         }
     }
 
     fn loaded(&self) -> Option<Loaded> {
-        let Some(Origin::Loaded(step)) = self.origin else { return None };
-        Loaded::by_step(self.scene, step, self.field())
+        Loaded::of(&self.chain()?, self.root()?)
     }
 
     /// The member that holds the pointer.
     fn field(&self) -> Option<&str> {
-        let root = &self.access.as_ref()?.root;
-        let is_member = root.declaration().is_some_and(|own| own.scope() == explain::source::Scope::Member);
-        (is_member || matches!(root.node, Node::Member(..))).then(|| root.span.last())
+        let named = self
+            .root()
+            .filter(|root| root.kind != TermKind::Load)
+            .and_then(|root| Some(root.name()?.rsplit_once('.')?.1));
+        named.or_else(|| {
+            let code = self.root().and_then(|root| root.span.as_ref()).or(self.access.array().map(|own| &own.span))?;
+            let is_member = code.expr().declaration().is_some_and(|own| own.scope() == explain::source::Scope::Member);
+            (is_member || matches!(code.expr().node, Node::Member(..))).then(|| code.last())
+        })
     }
 
     /// "the argument `matrix`", "`poly->coefficients`" or "the pointer"
     fn title(&self) -> String {
-        match (self.parameter(), &self.access) {
-            (_, Some(access)) if self.field().is_some() => format!("`{}`", access.root.span),
-            (Some(position), _) => match self.scene.parameter(position) {
-                Some(parameter) => format!("the argument `{}`", parameter.name()),
-                None => format!("argument {}", position + 1),
-            },
-            (None, Some(access)) if access.root.call().is_none() && access.root.span.first() != "new" => {
-                format!("`{}`", access.root.span)
+        let named = self.root().filter(|root| root.is_named()).map(Term::to_string);
+        let written = named.or_else(|| Some(self.access.array()?.span.text()));
+        match (self.parameter(), written) {
+            (Some(position), written) if self.field().is_none() || written.is_none() => {
+                match self.scene.arguments.parameter(position) {
+                    Some(parameter) => format!("the argument `{}`", parameter.name()),
+                    None => format!("argument {}", position + 1),
+                }
             }
-            (None, Some(access)) => format!("`{}`", access.array().span),
-            (None, None) => "the pointer".into(),
+            (_, Some(written)) => format!("`{written}`"),
+            (_, None) => "the pointer".into(),
         }
     }
 
     /// The address came in an integer argument that is too narrow for one.
     fn truncated(&self, draft: &mut Draft) -> Option<()> {
-        let (scene, root) = (self.scene, &self.access.as_ref()?.root);
-        let parameter =
-            root.declaration().filter(|own| own.rank() == 0 && own.int_type().is_some_and(|ty| ty.bits < 64))?;
-        let position = scene.evaluator.kernel_parameter(&parameter)?;
+        let (scene, position) = (self.scene, self.parameter()?);
+        let parameter = scene
+            .arguments
+            .parameter(position)
+            .filter(|own| own.rank() == 0 && own.int_type().is_some_and(|ty| ty.bits < 64))?;
         draft.headline(format!(
             "{} at {:#x}, an address that was cut to fit `{}`",
             self.deed(),
@@ -151,8 +167,8 @@ impl Pointer<'_> {
                 draft.cause(&loaded.subject.origin, "nothing has stored a pointer here");
             }
             draft.help(format!("make {} point to device memory before it is used, or test it for null", self.title()));
-        } else if let Some(access) = &self.access {
-            draft.cause(&access.derivations.first().cloned(), "the pointer comes from here");
+        } else if let Some(address) = &self.access.address {
+            draft.cause(&address.derivations.first().cloned(), "the pointer comes from here");
         }
     }
 
@@ -222,7 +238,8 @@ impl Pointer<'_> {
         let scene = self.scene;
         let passed = scene.passed(position);
         let launch = passed.map(|passed| passed.span.location()).or_else(|| scene.host.location());
-        if let Some(parameter) = scene.parameter(position).filter(|parameter| parameter.is_reference()) {
+        if let Some(parameter) = scene.arguments.parameter(position).filter(|parameter| parameter.is_reference()) {
+            draft.fix("pass it by value", [parameter.span().find("&").pop().and_then(|own| own.replaced_by(""))]);
             draft.headline(format!(
                 "{}, but `{}` is a reference to a variable of the host",
                 self.deed(),
@@ -235,14 +252,27 @@ impl Pointer<'_> {
                 parameter.name()
             ));
         }
-        let pointer = scene.evaluator.argument_bits(position).unwrap_or(self.memory.address);
+        let pointer = scene.arguments.bits(position).unwrap_or(self.memory.address);
         if let Some(symbol) = scene.process.variable_behind(pointer) {
             let name = words::identifier(&symbol);
             draft.cause(&launch, format!("in host code, `{name}` is only a stand-in for the device's variable"));
+            if let Some((passed, variable)) =
+                passed.and_then(|own| Some((own, own.declaration().filter(|own| own.dimensions().len() == 1)?)))
+            {
+                let pointer = format!("{name}_address");
+                let lookup = format!(
+                    "{} *{pointer};\ncudaGetSymbolAddress((void **)&{pointer}, {name});",
+                    variable.element_type()
+                );
+                draft.fix(
+                    "pass the variable's address on the device",
+                    [passed.span.statement_before(&lookup), passed.span.replaced_by(pointer)],
+                );
+            }
             return draft.help(format!("use `{name}` directly in the kernel, or pass the address that `cudaGetSymbolAddress(&pointer, {name})` gives"));
         }
         if let Some((passed, field)) =
-            passed.zip(self.field()).filter(|_| scene.parameter(position).is_some_and(|own| own.rank() == 0))
+            passed.zip(self.field()).filter(|_| scene.arguments.parameter(position).is_some_and(|own| own.rank() == 0))
         {
             return self.blame_member(passed, field, "a host address", draft);
         }
@@ -254,12 +284,19 @@ impl Pointer<'_> {
                 .map(|variable| root.map_or(variable.span(), |root| origin_or(root, variable.span()))),
             "it comes from here",
         );
-        draft.help(match root.and_then(device_copy) {
-            Some(copy) => format!("pass `{copy}`, the copy on the device"),
+        let help = match root.and_then(device_copy) {
+            Some(copy) => {
+                draft.fix(
+                    "pass the copy on the device",
+                    [passed.filter(|own| own.operator().is_none()).and_then(|own| own.span.replaced_by(copy.text()))],
+                );
+                format!("pass `{copy}`, the copy on the device")
+            }
             None => {
                 "allocate it with `cudaMallocManaged`, or pass a copy made with `cudaMalloc` and `cudaMemcpy`".into()
             }
-        });
+        };
+        draft.help(help);
     }
 
     fn wild(&self, draft: &mut Draft) {
@@ -278,12 +315,14 @@ impl Pointer<'_> {
             draft.note(format!("the pointer was read from {}", loaded.element));
             loaded.blame(draft);
         }
-        self.show_values(draft);
-    }
-
-    fn show_values(&self, draft: &mut Draft) {
-        let parts = self.access.iter().filter(|access| access.verified).flat_map(|access| &access.parts);
-        show_chain(self.scene, &parts.map(|part| &part.term).collect::<Vec<_>>(), Term::is_negative, draft);
+        if let Some((chain, address)) = self.chain().zip(self.access.address.as_ref()) {
+            // Far enough from its object, an address is in none.
+            let terms: Vec<&Term> = address.terms().into_iter().chain([&address.root]).collect();
+            let trials = suspects::trials(scene);
+            let suspects = Suspects::of_fault(scene, trials.as_ref(), &terms, &scene.guards());
+            suspects.convict("has no fault", draft).unwrap_or_else(|| suspects.list(draft));
+            chain.show(&address.terms(), Term::is_negative, draft);
+        }
     }
 
     fn misaligned(&self, subject: Option<&Subject>, draft: &mut Draft) {
@@ -293,33 +332,8 @@ impl Pointer<'_> {
             None => format!("address {:#x}", self.memory.address),
         };
         draft.headline(format!("{} at an address that is not a multiple of {size}", self.deed()));
-        draft.primary(
-            &scene.location_of(self.access.as_ref()),
-            format!("{} at {place}, {}", bytes(size), scene.in_thread()),
-        );
-        let is_cast = |code: &Span| {
-            code.subexpressions().iter().any(|expr| matches!(&expr.node, Node::Cast(ty, _) if ty.has("*")))
-        };
-        let argument = self.parameter().filter(|&position| {
-            scene.evaluator.argument_bits(position).is_some_and(|bits| bits % u64::from(size.max(1)) != 0)
-        });
-        let needs = format!("an access of {} needs an address that is a multiple of {size}", bytes(size));
-        if let Some(passed) = argument.and_then(|position| scene.passed(position)) {
-            draft.cause(&value_origin(passed), format!("this pointer is not aligned to {}", bytes(size)));
-        }
-        if let Some(access) = &self.access {
-            let moved = access.derivations.iter().find(|code| {
-                access.parts.iter().any(|part| {
-                    let offset = part.term.value.zip(part.scale).map(|(value, scale)| value * scale);
-                    code.contains(&part.term.span) && offset.is_some_and(|offset| offset % i128::from(size.max(1)) != 0)
-                })
-            });
-            draft.cause(&moved.cloned(), format!("that is not a multiple of {size}"));
-            let cast = access.derivations.iter().chain([&access.expr.span]).find(|code| is_cast(code));
-            draft.cause(&cast.cloned(), "the cast does not align the address");
-            subject.filter(|_| access.verified).inspect(|subject| show_derivations(access, subject, draft));
-        }
-        draft.help(format!("{needs}: round the offset up, put the widest type first, or use narrower accesses"));
+        draft.primary(&self.access.location, format!("{} at {place}, {}", bytes(size), scene.in_thread()));
+        super::alignment::explain(scene, self.memory, &self.access, subject, draft);
     }
 
     fn freed(&self, subject: &Subject, draft: &mut Draft) {
@@ -332,6 +346,9 @@ impl Pointer<'_> {
             draft.cause(&place, "");
             draft.help("free the block only after its last use by any thread");
         } else if let Some(allocation) = &subject.allocation {
+            if self.scene.is_in_graph() {
+                draft.help(format!("a graph keeps the pointer that it was made with: keep {} allocated for as long as the graph is launched, or update the graph", subject.title()));
+            }
             blame_free(self.scene.locator, allocation, subject, draft);
         }
     }
@@ -339,7 +356,7 @@ impl Pointer<'_> {
     fn out_of_scope(&self, subject: &Subject, draft: &mut Draft) {
         let Some(Target::Local { function, .. }) = &self.memory.target else {
             draft.headline(format!("{} in the shared memory of another block, which may have ended", self.deed()));
-            draft.cause(&self.scene.location_of(self.access.as_ref()), "");
+            draft.cause(&self.access.location, "");
             return draft.help("call `cluster.sync()` after the last such access, so that no block ends before it");
         };
         let owner = words::identifier(function);

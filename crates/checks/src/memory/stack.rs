@@ -27,4 +27,6 @@ pub fn stack_overflow(scene: &Scene, [needed, limit]: [u64; 2], depth: u32, func
     let per_call = number(needed.div_ceil(depth.max(1).into()));
     draft.help(format!("if the recursion is meant to go deeper, call `cudaDeviceSetLimit(cudaLimitStackSize, {larger})` before the launch; each call takes about {per_call} bytes"));
     draft.help("otherwise check its base case, or turn it into a loop");
+    let raise = format!("cudaDeviceSetLimit(cudaLimitStackSize, {larger});");
+    draft.fix("raise the stack's limit", [scene.text.as_ref().and_then(|text| text.span.statement_before(&raise))]);
 }

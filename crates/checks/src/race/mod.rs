@@ -10,6 +10,7 @@
 //! **Misses.** A word's shadow holds its last plain write and three other accesses. A lock orders whoever happened to
 //! take it in this run. Races between launches are the runtime's to find; only their wording is here, in `streams`.
 
+mod barriers;
 mod channels;
 mod clocks;
 mod detector;
@@ -25,10 +26,12 @@ mod scrutiny;
 mod shadow;
 mod streams;
 mod territory;
+mod updates;
 mod walk;
 mod wording;
 
 pub use missing::{Missing, Race};
+pub(crate) use scrutiny::needs_exact_detector;
 pub use scrutiny::run;
 
 use crate::{Options, Touched};
@@ -49,7 +52,7 @@ impl crate::Rules for Races {
         Race::of(fault).map(|_| Kind::DataRace)
     }
 
-    fn explain_in_kernel(&self, scene: &Scene, draft: &mut Draft) {
+    fn explain_in_kernel<'a>(&self, scene: &'a Scene<'a>, draft: &mut Draft) {
         if let Some(race) = Race::of(scene.fault) {
             wording::explain(scene, &race, draft);
         }

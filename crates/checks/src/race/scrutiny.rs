@@ -60,11 +60,17 @@ impl Needs {
     }
 }
 
+/// Whether the kernel's launches so far could not be cleared without a shadow of each word.
+pub fn needs_exact_detector(kernel: &Kernel) -> bool {
+    Needs::recall(kernel).shadow
+}
+
 /// What one core's watchers have to show for a run.
 struct Seen {
     screen: Screen,
     early: Option<Screen>,
     wanted: Needs,
+    shared_reach: u64,
 }
 
 /// Runs a launch to its end under all checks, as often as the race check needs.
@@ -75,13 +81,15 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
     loop {
         let (mut outcome, seen) = attempt(launch, memory, options, needs, control);
         let wanted = seen.as_ref().map_or(needs, |seen| seen.screen.verdict().and(seen.wanted).and(needs));
-        if options.has(Check::Race) && wanted != needs && !control.interrupt.load(Relaxed) {
+        let has_given_up = options.trial.is_some() && (outcome.stopped.is_some() || !outcome.faults.is_empty());
+        if options.has(Check::Race) && wanted != needs && !has_given_up && !control.interrupt.load(Relaxed) {
             memory.undo_launch();
             needs = wanted;
             needs.remember(&launch.kernel);
             continue;
         }
         let (mut footprint, mut early_footprint) = (Vec::new(), Vec::new());
+        let shared_reach = seen.as_ref().map_or(0, |seen| seen.shared_reach);
         if let Some(Seen { screen, early, .. }) = seen {
             outcome.shortcuts += screen.shortcuts;
             if options.footprint {
@@ -89,8 +97,10 @@ pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control
             }
             early_footprint = early.map(|early| early.footprint(memory)).unwrap_or_default();
         }
-        Playback::of_last_launch(launch, memory, options.seed).drop_harmless_objections(&mut outcome, control);
-        return Checked { outcome, footprint, early_footprint };
+        if options.trial.is_none() {
+            Playback::of_last_launch(launch, memory, options.seed).drop_harmless_objections(&mut outcome, control);
+        }
+        return Checked { outcome, footprint, early_footprint, shared_reach };
     }
 }
 
@@ -107,7 +117,8 @@ fn attempt(
         sync: options.has(Check::Sync),
         seed: options.seed,
         exact: options.exact,
-        journal: race || uninit,
+        trial: options.trial,
+        journal: race || uninit || options.trial.is_some(),
         serial: race && needs.scrutiny == Scrutiny::Precise,
     };
     let is_watched = race || options.footprint;
@@ -119,13 +130,16 @@ fn attempt(
         let mut detector = screen.map(|screen| Detector::new(launch, options, needs, screen));
         let mut early = options.starts_early.then(|| EarlyAccesses::new(launch, options, needs));
         let mut others: Vec<_> = crate::ALL.iter().filter_map(|check| check.observer(launch, options)).collect();
+        let mut reach = options.trial.map(|_| crate::reach::SharedReach::default());
         let mut observers: Vec<&mut dyn Observer> = Vec::new();
+        observers.extend(reach.iter_mut().map(|reach| reach as &mut dyn Observer));
         observers.extend(detector.iter_mut().map(|detector| detector as &mut dyn Observer));
         observers.extend(early.iter_mut().map(|early| early as &mut dyn Observer));
         observers.extend(others.iter_mut().map(|other| &mut **other as &mut dyn Observer));
         work(&mut observers);
         let (screen, wanted) = detector?.finish();
-        Some(Seen { screen, early: early.map(EarlyAccesses::finish), wanted })
+        let shared_reach = reach.map_or(0, |reach| reach.bytes());
+        Some(Seen { screen, early: early.map(EarlyAccesses::finish), wanted, shared_reach })
     });
     (outcome, seen.into_iter().flatten().reduce(Seen::merge))
 }
@@ -133,6 +147,6 @@ fn attempt(
 impl Seen {
     fn merge(self, other: Seen) -> Seen {
         let early = self.early.into_iter().chain(other.early).reduce(Screen::merge);
-        Seen { screen: self.screen.merge(other.screen), early, wanted: self.wanted.and(other.wanted) }
+        Seen { screen: self.screen.merge(other.screen), early, wanted: self.wanted.and(other.wanted), ..self }
     }
 }

@@ -2,6 +2,7 @@
 
 use explain::draft::{Draft, Locator};
 use explain::host::{Frames, host_access};
+use explain::source::{Expr, Span};
 use explain::subject::Subject;
 use explain::words::{self, number};
 use model::{Allocation, Operation, OperationKind, Stream};
@@ -16,6 +17,8 @@ struct Side<'a> {
     actor: String,
     /// The stream as the source spells it.
     stream: Option<String>,
+    /// The stream's argument, if the call has one.
+    argument: Option<Expr>,
 }
 
 impl<'a> Side<'a> {
@@ -24,8 +27,7 @@ impl<'a> Side<'a> {
         let (actor, location, written) = match &operation.what {
             OperationKind::HostCode => ("host code".into(), host_access(&frames, subject.name.as_deref()), None),
             OperationKind::Kernel(code) | OperationKind::EarlyKernel(code) => {
-                let stream =
-                    frames.launch(code.kernel.name()).and_then(|text| Some(text.configuration.get(3)?.span.text()));
+                let stream = frames.launch(code.kernel.name()).and_then(|text| text.configuration.get(3).cloned());
                 (format!("`{}`", words::kernel_name(code.kernel.name())), frames.location(), stream)
             }
             _ => {
@@ -34,17 +36,41 @@ impl<'a> Side<'a> {
                     .and_then(|call| call.call())
                     .filter(|(name, _)| name.ends_with("Async"))
                     .and_then(|(_, arguments)| arguments.last());
-                (format!("`{}`", operation.call.api), frames.location(), last.map(|stream| stream.span.text()))
+                (format!("`{}`", operation.call.api), frames.location(), last.cloned())
             }
         };
         let stream = match &operation.stream {
-            Stream::Created { call, .. } => {
-                written.or_else(|| Some(locator.frames(call).argument(0)?.root().span.text()))
-            }
+            Stream::Created { call, .. } => written
+                .as_ref()
+                .map(|own| own.span.text())
+                .or_else(|| Some(locator.frames(call).argument(0)?.root().span.text())),
             Stream::Legacy => Some("0".into()),
             Stream::PerThread => Some("cudaStreamPerThread".into()),
         };
-        Side { operation, frames, location, actor, stream }
+        Side { operation, frames, location, actor, stream, argument: written }
+    }
+
+    /// Its statement in the innermost function that `other` was called from too.
+    fn statement_beside(&self, other: &Side) -> Option<(Span, Span)> {
+        let statements = |side: &Side| {
+            side.frames
+                .0
+                .iter()
+                .filter_map(|frame| frame.statement().or_else(|| frame.code.clone()))
+                .collect::<Vec<_>>()
+        };
+        let (own, theirs) = (statements(self), statements(other));
+        own.into_iter().find_map(|own| {
+            let body = own.function()?.body();
+            Some((own, theirs.iter().find(|other| body.contains(other))?.clone()))
+        })
+    }
+
+    /// Puts `wait` before it, and before the loops around it that `earlier` is not in.
+    fn wait_before(&self, earlier: &Side, wait: &str) -> Option<report::Edit> {
+        let (own, theirs) = self.statement_beside(earlier)?;
+        let outermost = own.loops().into_iter().rfind(|body| !body.contains(&theirs));
+        outermost.unwrap_or(own).statement_before(&format!("{wait};"))
     }
 
     fn is_host(&self) -> bool {
@@ -125,10 +151,13 @@ fn remedy(locator: Locator, subject: &Subject, earlier: &Side, later: &Side, dra
         OperationKind::HostCode => {
             draft.cause(&earlier.location, "this returns at once, and nothing waits for it");
             draft.cause(&later.location, "");
+            draft.fix("wait for the work", [later.wait_before(earlier, &wait)]);
+            draft.fix("wait for the device", [later.wait_before(earlier, "cudaDeviceSynchronize()")]);
             return draft.help(format!("call `{wait}` before the host touches {}", subject.title()));
         }
         OperationKind::FreeAtOnce => {
             draft.cause(&later.location, "for memory from a pool, this waits for nothing");
+            draft.fix("wait for the work", [later.wait_before(earlier, &wait)]);
             return draft.help(format!(
                 "free it with `cudaFreeAsync({}, {first})`, or call `{wait}` first",
                 subject.variable()
@@ -140,6 +169,14 @@ fn remedy(locator: Locator, subject: &Subject, earlier: &Side, later: &Side, dra
                 "no `cudaGridDependencySynchronize()` comes before this",
             );
             draft.cause(&later.location, "programmatic stream serialization lets this start early");
+            let function = explain::device::function_named(
+                &code.kernel,
+                code.kernel.name(),
+                &mut locator.cache.sources.borrow_mut(),
+            );
+            let first =
+                function.and_then(|own| own.body().first_token().statement_before("cudaGridDependencySynchronize();"));
+            draft.fix("wait for the launch before", [first]);
             return draft.help(format!(
                 "call `cudaGridDependencySynchronize()` in {} before it uses {}",
                 later.actor,
@@ -154,7 +191,19 @@ fn remedy(locator: Locator, subject: &Subject, earlier: &Side, later: &Side, dra
         draft.note(format!("{} may return before the device's side of it is done", earlier.actor));
     }
     draft.cause(&later.location, "nothing makes this wait for the other stream");
+    for side in [later, earlier] {
+        let chosen = side.argument.as_ref().and_then(|own| side.frames.lineage(own).into_iter().next());
+        draft.cause(&chosen.map(|(_, place)| place), "its stream is chosen here");
+    }
     draft.cause(&earlier.location, "");
+    if let Some(argument) = later.argument.as_ref().filter(|_| matches!(later.operation.what, OperationKind::Free)) {
+        draft.fix("free it on the stream that uses it", [argument.span.replaced_by(first)]);
+    }
+    draft.fix("wait for the other stream", [later.wait_before(earlier, &wait)]);
+    if let Some(argument) = later.argument.as_ref().filter(|_| earlier.stream.is_some()) {
+        let value = argument.definition().map_or(argument.span.clone(), |own| own.span);
+        draft.fix("put both on one stream", [value.replaced_by(first)]);
+    }
     let is_non_blocking = |side: &Side| matches!(side.operation.stream, Stream::Created { non_blocking: true, .. });
     if [[earlier, later], [later, earlier]]
         .iter()

@@ -1,292 +1,415 @@
 //! Two threads of a launch that touch the same bytes with nothing ordering them.
 
+use super::barriers::{Barrier, Placement};
+use super::updates::{LostUpdate, read_then_write};
 use super::{Missing, Race};
-use emulator::AccessKind;
-use explain::chain::AccessExpr;
+use crate::suspects::{self, Suspects};
+use crate::trials::Trials;
+use emulator::{AccessKind, Object, SiteId, Target, ThreadId};
+use explain::chain::{Access, Slicer, Sought, Term, TermKind};
 use explain::device::SourcePlace;
-use explain::draft::Draft;
-use explain::scene::{Scene, verb};
-use explain::source::{Expr, Node, Span};
+use explain::draft::{Draft, Standing};
+use explain::scene::{Scene, show_callers, verb};
+use explain::source::{Node, Span};
 use explain::subject::Subject;
-use report::{Location, Role, Severity};
+use explain::values::{Chain, Step, definitions};
+use report::{Role, Severity};
+use std::sync::Arc;
+
+/// Of each thread's chain.
+const MOST_STEPS: usize = 3;
 
 /// One of the two accesses.
-struct Side {
+pub struct Side<'a> {
     kind: AccessKind,
-    location: Option<Location>,
-    statement: Option<Span>,
-    access: Option<AccessExpr>,
+    thread: ThreadId,
+    pub access: Access,
+    places: Vec<SourcePlace>,
+    moment: Option<&'a (Slicer<'a>, usize)>,
 }
 
-impl Side {
-    fn new(kind: AccessKind, place: Option<SourcePlace>, access: Option<AccessExpr>) -> Side {
-        let location = access
-            .as_ref()
-            .map(|access| access.expr.span.location())
-            .or(place.as_ref().map(|place| place.location.clone()));
-        let statement =
-            access.as_ref().map(|access| access.moment.statement.clone()).or(place.and_then(|place| place.statement));
-        Side { kind, location, statement, access }
+impl<'a> Side<'a> {
+    fn new(
+        scene: &Scene,
+        race: &Race,
+        made: (AccessKind, ThreadId, &[SiteId]),
+        moment: Option<&'a (Slicer<'a>, usize)>,
+    ) -> Self {
+        let (kind, thread, stack) = made;
+        let places = match moment {
+            Some((slicer, event)) => scene.locator.places(&slicer.replay.launch.kernel, &slicer.replay.stack(*event)),
+            None => scene.locator.places(&scene.launch.kernel, stack),
+        };
+        let sought = Sought { kind, target: Some(&race.target), parameter: None };
+        let access = match moment {
+            Some((slicer, event)) => scene.access_of(slicer, *event),
+            None => Access::find(places.first(), None, sought, &scene.arguments),
+        };
+        Side { kind, thread, access, places, moment }
     }
 
     fn line(&self) -> String {
-        self.location
+        self.access
+            .location
             .as_ref()
-            .map_or_else(|| format!("the {}", verb(self.kind)), |location| format!("line {}", location.line))
+            .map_or_else(|| format!("the {}", verb(self.kind)), |own| format!("line {}", own.line))
+    }
+
+    /// Its line in the innermost function from which both sides were reached.
+    fn parting(&self, other: &Side) -> Option<&SourcePlace> {
+        let outwards = self.places.iter().rev();
+        let shared = outwards
+            .clone()
+            .zip(other.places.iter().rev())
+            .take_while(|(one, other)| one.location == other.location)
+            .count();
+        outwards.clone().nth(shared).or(self.places.first())
     }
 }
 
-pub fn explain(scene: &Scene, race: &Race, draft: &mut Draft) {
-    let access = |stack: &[_], thread, kind| {
-        Side::new(kind, scene.place(stack), scene.access_at(stack, thread, kind, &race.target, race.offset))
-    };
-    let later = access(&scene.fault.stack, scene.fault.thread, race.access);
-    let earlier = access(&[race.other_site], race.other_thread, race.other_access);
-    let subject = scene.subject(&race.target, later.access.as_ref().or(earlier.access.as_ref()), race.size);
-    let element = element(&subject, later.access.as_ref(), race.offset);
-    let clash = match (earlier.kind, later.kind) {
-        (AccessKind::Read, _) | (_, AccessKind::Read) => {
-            format!("one thread of `{}` reads {element} while another writes it", scene.name)
+struct Pair<'a> {
+    scene: &'a Scene<'a>,
+    /// In the order in which the emulator ran them.
+    earlier: Side<'a>,
+    later: Side<'a>,
+    subject: Subject,
+    object: Option<Arc<Object>>,
+    trials: Option<Trials<'a>>,
+}
+
+pub fn explain<'a>(scene: &'a Scene<'a>, race: &Race, draft: &mut Draft) {
+    let later = Side::new(scene, race, (race.access, scene.fault.thread, &scene.fault.stack), scene.own.as_ref());
+    let earlier =
+        Side::new(scene, race, (race.other_access, race.other_thread, &[race.other_site]), scene.other.as_ref());
+    let named = if later.access.expr.is_some() { &later.access } else { &earlier.access };
+    let subject = scene.subject(&race.target, named, race.size);
+    let (name, element) = (&scene.name, element(&subject, &later.access, race.offset));
+    draft.headline(match (race.missing, earlier.kind, later.kind) {
+        (Missing::AsyncWait, ..) => {
+            format!("`{name}` {}s {element} while an asynchronous copy may still be under way", verb(later.kind))
         }
-        _ => format!("two threads of `{}` write {element} at the same time", scene.name),
-    };
-    draft.headline(match race.missing {
-        Missing::AsyncWait => format!(
-            "`{}` {}s {element} while an asynchronous copy may still be under way",
-            scene.name,
-            verb(later.kind)
-        ),
-        Missing::Coherence => format!("`{}` reads {element} through the read-only cache after writing it", scene.name),
-        _ => clash,
+        (Missing::Coherence, ..) => format!("`{name}` reads {element} through the read-only cache after writing it"),
+        (_, AccessKind::Read, _) | (.., AccessKind::Read) => {
+            format!("one thread of `{name}` reads {element} while another writes it")
+        }
+        _ => format!("two threads of `{name}` write {element} at the same time"),
     });
-    let (this, that) = (scene.thread(scene.fault.thread), scene.thread(race.other_thread));
-    if earlier.location == later.location && later.location.is_some() {
-        draft.primary(
-            &later.location,
-            format!("{this} {}s it, and {that} {}s it", verb(later.kind), verb(earlier.kind)),
-        );
-        draft.relate(Role::OtherAccess, &earlier.location, "");
+    let [this, that] = [&later, &earlier].map(|side| format!("{} {}s it", scene.thread(side.thread), verb(side.kind)));
+    if earlier.access.location == later.access.location && later.access.location.is_some() {
+        draft.primary(&later.access.location, format!("{this}, and {that}"));
+        draft.relate(Role::OtherAccess, &earlier.access.location, "");
     } else {
-        draft.primary(&later.location, format!("{this} {}s it", verb(later.kind)));
-        draft.relate(Role::OtherAccess, &earlier.location, format!("{that} {}s it", verb(earlier.kind)));
+        draft.primary(&later.access.location, this);
+        draft.relate(Role::OtherAccess, &earlier.access.location, that);
     }
-    if later.location.is_none() {
-        draft.note(format!("the threads are {this} and {that}"));
+    if later.access.location.is_none() {
+        draft.note(format!("the threads are {} and {}", scene.thread(later.thread), scene.thread(earlier.thread)));
     }
     subject.describe(draft);
     subject.mark(race.offset as i64..(race.offset + u64::from(race.size)) as i64, draft);
-    remedy(scene, race, [&earlier, &later], &subject, draft);
+    let is_warning = matches!(race.missing, Missing::VolatileFlag | Missing::Precheck);
+    let object = if let Target::Object(object) = &race.target { Some(object.clone()) } else { None };
+    let pair = Pair {
+        scene,
+        earlier,
+        later,
+        subject,
+        object,
+        trials: if is_warning { None } else { suspects::trials(scene) },
+    };
+    pair.remedy(race.missing, draft);
+    pair.show_threads(draft);
 }
 
-fn element(subject: &Subject, access: Option<&AccessExpr>, offset: u64) -> String {
-    match access {
-        Some(access) if matches!(access.expr.node, Node::Member(..)) => format!("`{}`", access.expr.span),
-        Some(access) if access.parts.len() > 1 && access.derivations.is_empty() => {
-            explain::chain::spelled(access).unwrap_or_else(|| subject.element_at(offset))
-        }
+fn element(subject: &Subject, access: &Access, offset: u64) -> String {
+    match &access.expr {
+        Some(expr) if matches!(expr.node, Node::Member(..)) => format!("`{}`", expr.span),
+        Some(expr) if expr.subscripts().len() > 1 => access.spelled().unwrap_or_else(|| subject.element_at(offset)),
         _ => subject.element_at(offset),
     }
 }
 
-fn remedy(scene: &Scene, race: &Race, [earlier, later]: [&Side; 2], subject: &Subject, draft: &mut Draft) {
-    let site = |site| scene.place(&[site]);
-    let (one, other) = (scene.fault.thread, race.other_thread);
-    let missing =
-        match race.missing {
-            // Volatile data that lanes exchange is no signal that a fence would mend.
+impl Pair<'_> {
+    /// Shows how each thread came to the address, and through which calls.
+    fn show_threads(&self, draft: &mut Draft) {
+        let is_one_block = self.earlier.thread.block == self.later.thread.block;
+        let calls = |side: &Side| side.places.iter().skip(1).map(|own| own.location.clone()).collect::<Vec<_>>();
+        let sides = [&self.earlier, &self.later];
+        let steps = sides.map(|side| {
+            let chain = side.moment.zip(side.access.address.as_ref());
+            chain
+                .map(|((slicer, _), address)| Chain::new(self.scene, slicer.replay).steps_to(address, &self.subject))
+                .unwrap_or_default()
+        });
+        for (own, side) in sides.into_iter().enumerate() {
+            let whole = self.scene.thread(side.thread);
+            let thread = whole.split(" of block").next().filter(|_| is_one_block).unwrap_or(&whole);
+            if calls(&self.earlier) != calls(&self.later) {
+                show_callers(&side.places, &format!("{thread} is in this call"), draft);
+            }
+            // What both threads compute alike says nothing of how they came together.
+            let differing = steps[own].iter().filter(|step| !steps[1 - own].contains(step));
+            for step in differing.take(MOST_STEPS) {
+                draft.relate(Role::Value, &step.place, format!("in {thread}, {}", step.label()));
+                let meets = |other: &Step| other.place == step.place && other.result == step.result;
+                if steps[1 - own].iter().any(meets) {
+                    draft.cause_of(Standing::Remote, &step.place, "");
+                }
+            }
+        }
+        // Then they differ only in a position that the address leaves out.
+        for step in steps[0]
+            .iter()
+            .filter(|_| steps[0] == steps[1] && self.earlier.thread != self.later.thread)
+            .take(MOST_STEPS)
+        {
+            draft.relate(Role::Value, &step.place, format!("in both threads, {}", step.label()));
+        }
+    }
+
+    fn remedy(&self, missing: Missing, draft: &mut Draft) {
+        let Pair { scene, earlier, later, .. } = self;
+        let statement = |site| scene.place(&[site]).and_then(|place| place.statement);
+        let is_one_block = earlier.thread.block == later.thread.block;
+        let is_one_warp = is_one_block && earlier.thread.thread / 32 == later.thread.thread / 32;
+        match missing {
+            // Volatile data that threads exchange is no signal that a fence would mend.
             Missing::ReleaseFence { signal, .. }
-                if one.block == other.block
-                    && site(signal)
-                        .is_some_and(|own| own.statement.is_some() && own.statement == earlier.statement) =>
+                if statement(signal).is_some_and(|own| Some(own) == earlier.access.statement) =>
             {
-                if one.thread / 32 == other.thread / 32 { Missing::Syncwarp } else { Missing::Barrier }
+                let unordered = if is_one_warp {
+                    Missing::Syncwarp
+                } else if is_one_block {
+                    Missing::Barrier
+                } else {
+                    Missing::GridOrder
+                };
+                self.unordered(unordered, draft);
             }
-            missing => missing,
-        };
-    match missing {
-        Missing::ReleaseFence { signal, observe } => {
-            draft.cause(&site(signal), "this signals the other thread, but no fence comes before it");
-            draft.cause(&site(observe), "the other thread sees the signal here");
-            draft.help("atomics and volatile order nothing else: call `__threadfence()` before the signal and after seeing it, or use `cuda::atomic_ref` with release and acquire");
-        }
-        Missing::AcquireFence { observe } => {
-            draft.cause(&site(observe), "this sees the other thread's signal, but no fence follows it");
-            draft.help("call `__threadfence()` after seeing the signal, or load it with `cuda::memory_order_acquire`");
-        }
-        Missing::Scope => {
-            draft.cause(&later.location, "");
-            draft.help("the scope of this atomic or fence leaves the other thread out: drop the `_block` suffix, or use `cuda::thread_scope_device`");
-        }
-        Missing::Coherence => {
-            draft.cause(&later.location, "this may give the old value, whatever barrier comes before it");
-            draft.help("textures, `__ldg` and `const __restrict__` pointers are for data that the launch does not change: use a plain load, or write in an earlier launch");
-        }
-        Missing::AsyncWait => unawaited_copy(earlier, later, draft),
-        Missing::VolatileFlag => {
-            draft.finding.severity = Severity::Warning;
-            draft.help("polling a volatile flag works on today's GPUs, but orders no other data; `cuda::atomic_ref` makes it well defined");
-        }
-        Missing::Precheck => {
-            draft.finding.severity = Severity::Warning;
-            draft.help("the plain read may be out of date by the time it is tested; that is harmless only if the atomic's own result decides what happens. `cuda::atomic_ref` with a relaxed load makes the read well defined");
-        }
-        Missing::Syncwarp | Missing::Barrier | Missing::GridOrder => {
-            if lost_update(earlier, later, draft).is_some() {
-                return;
+            Missing::ReleaseFence { .. } | Missing::AcquireFence { .. }
+                if is_one_block && self.place_barrier(is_one_warp, true, draft).is_some() => {}
+            Missing::ReleaseFence { signal, observe } => {
+                draft.cause(&scene.place(&[signal]), "this signals the other thread, but no fence comes before it");
+                draft.cause(&scene.place(&[observe]), "the other thread sees the signal here");
+                draft.help("atomics and volatile order nothing else: call `__threadfence()` before the signal and after seeing it, or use `cuda::atomic_ref` with release and acquire");
+                let before = statement(signal).and_then(|own| own.statement_before("__threadfence();"));
+                draft.fix("add the fences", [before.clone(), fence_before(later)]);
+                draft.fix("add the fence", [before]);
             }
-            match missing {
-                _ if earlier.statement == later.statement && earlier.kind == later.kind => {
-                    draft.cause(&later.location, "");
-                    let definition =
-                        later.access.iter().flat_map(AccessExpr::terms).find_map(|term| term.definition().cloned());
-                    draft.cause(&definition, "this gives both threads the same place");
-                    draft.help("the last write wins, and which one that is varies: give each thread its own element, let only one thread write, or use an atomic");
-                }
-                Missing::GridOrder => across_blocks(earlier, later, subject, draft),
-                // Lanes of one warp are only the first to meet; in a larger block other warps do too.
-                Missing::Syncwarp if is_within_warp(scene, later) => {
-                    missing_barrier("__syncwarp()", earlier, later, draft)
-                }
-                _ => missing_barrier("__syncthreads()", earlier, later, draft),
+            Missing::AcquireFence { observe } => {
+                draft.cause(&scene.place(&[observe]), "this sees the other thread's signal, but no fence follows it");
+                draft.help(
+                    "call `__threadfence()` after seeing the signal, or load it with `cuda::memory_order_acquire`",
+                );
+                draft.fix("add the fence", [fence_before(later)]);
             }
+            Missing::Scope => {
+                draft.cause(&later.access.location, "");
+                draft.help("the scope of this atomic or fence leaves the other thread out: drop the `_block` suffix, or use `cuda::thread_scope_device`");
+            }
+            Missing::Coherence => {
+                draft.cause(&later.access.location, "this may give the old value, whatever barrier comes before it");
+                draft.help("textures, `__ldg` and `const __restrict__` pointers are for data that the launch does not change: use a plain load, or write in an earlier launch");
+            }
+            Missing::AsyncWait => unawaited_copy(earlier, later, draft),
+            Missing::VolatileFlag => {
+                draft.finding.severity = Severity::Warning;
+                draft.help("polling a volatile flag works on today's GPUs, but orders no other data; `cuda::atomic_ref` makes it well defined");
+            }
+            Missing::Precheck => {
+                draft.finding.severity = Severity::Warning;
+                draft.help("the plain read may be out of date by the time it is tested; that is harmless only if the atomic's own result decides what happens. `cuda::atomic_ref` with a relaxed load makes the read well defined");
+            }
+            Missing::Syncwarp | Missing::Barrier | Missing::GridOrder => self.unordered(missing, draft),
         }
+        draft.settle();
     }
-    draft.settle();
-}
 
-/// Whether the code is written for one warp, as `if (tid < 32)` and `volatile` are.
-fn is_within_warp(scene: &Scene, side: &Side) -> bool {
-    let conditions = scene.places.iter().filter_map(|place| place.statement.as_ref()).flat_map(Span::conditions);
-    let is_warp_test = |test: &Span| {
-        test.subexpressions().iter().any(|part| matches!(&part.node, Node::Binary("<", _, bound) if bound.constant().is_some_and(|bound| bound <= 32)))
-    };
-    let array = side.access.as_ref().and_then(|access| access.array().declaration());
-    let names_lane = side.statement.as_ref().is_some_and(|code| code.text().to_lowercase().contains("lane"));
-    array.is_some_and(|array| array.specifiers().has("volatile"))
-        || names_lane
-        || conditions.into_iter().any(|condition| is_warp_test(&condition.span))
-}
-
-/// Both threads update one element in place, as in `counts[hour]++`.
-fn lost_update(earlier: &Side, later: &Side, draft: &mut Draft) -> Option<()> {
-    let access = later.access.as_ref()?;
-    let statement = later.statement.as_ref()?;
-    let exprs = statement.subexpressions();
-    let spelled = access.expr.span.text();
-    let is_target = |target: &Expr| target.span.text() == spelled || target.span.starts_with(&access.expr.span);
-    let (target, how) = exprs.iter().filter_map(Expr::assignment).find(|(target, _)| is_target(target))?;
-    let same_array = |expr: &&Expr| {
-        matches!(expr.node, Node::Index(..) | Node::Prefix("*", _))
-            && expr.root().span.text() == access.array().span.text()
-    };
-    let reads: Vec<&Expr> = how.value.iter().flat_map(Expr::walk).filter(same_array).collect();
-    let is_guarded = earlier
-        .statement
-        .as_ref()
-        .is_some_and(|test| statement.conditions().iter().any(|condition| condition.span == *test));
-    (reads.iter().all(|read| read.span.text() == spelled)
-        && (earlier.statement.as_ref() == Some(statement) || is_guarded))
-        .then_some(())?;
-    (how.operator.is_some() || !reads.is_empty() || is_guarded).then_some(())?;
-    let address = match &target.node {
-        Node::Prefix("*", pointer) => pointer.span.text(),
-        _ => format!("&{}", target.span),
-    };
-    let operand = how.value.as_ref().map_or_else(|| "1".into(), |value| value.span.text());
-    let function = [("+", "Add"), ("-", "Sub"), ("|", "Or"), ("&", "And"), ("^", "Xor")]
-        .into_iter()
-        .find(|(operator, _)| how.operator == Some(*operator));
-    draft.cause(&how.span, "this reads and then writes, so one thread's update can overwrite another's");
-    draft.help(match function {
-        _ if statement.is_python() => {
-            let name = function.map_or("add".into(), |(_, name)| name.to_lowercase().replace("and", "and_"));
-            let index = target
-                .span
-                .text()
-                .split_once('[')
-                .map(|(_, index)| index.strip_suffix(']').unwrap_or(index).to_owned())?;
-            let index = if index.contains(',') { format!("({index})") } else { index };
-            let name = if name == "or" { "or_" } else { &name };
-            format!("make it one step, as in `cuda.atomic.{name}({}, {index}, {operand})`", access.array().span)
-        }
-        Some((_, function)) => format!("make it one step: `atomic{function}({address}, {operand})`"),
-        None => format!("make it one step, with `atomicAdd`, `atomicMax`, `atomicMin` or `atomicCAS` on `{address}`"),
-    });
-    draft.settle();
-    Some(())
-}
-
-fn missing_barrier(barrier: &str, earlier: &Side, later: &Side, draft: &mut Draft) {
-    let (Some(one), Some(other)) = (&earlier.statement, &later.statement) else {
-        draft.cause(&earlier.location, "");
-        return draft.help(format!("put `{barrier}` between the two accesses"));
-    };
-    if barrier == "__syncwarp()" {
-        draft.note("since Volta the lanes of a warp do not run in lockstep, and `volatile` does not order them");
+    /// Tries changes to the indexes and guards of both accesses.
+    fn suspects(&self) -> Suspects {
+        let sides =
+            [&self.later, &self.earlier].into_iter().filter_map(|side| side.moment.zip(side.access.address.as_ref()));
+        let sides: Vec<_> = sides.map(|((slicer, event), address)| (slicer, address, slicer.guards(*event))).collect();
+        self.trials.as_ref().map(|trials| Suspects::of_race(trials, &sides)).unwrap_or_default()
     }
-    if one == other {
-        draft.cause(one, "");
-        let has_barrier = one.loops().first().is_none_or(|body| body.has(barrier.trim_end_matches("()")));
-        return draft.help(if has_barrier || barrier == "__syncwarp()" {
-            format!("read into a variable, call `{barrier}`, then write, and call it again before the next read")
+
+    fn place_barrier(&self, is_one_warp: bool, must_be_clean: bool, draft: &mut Draft) -> Option<()> {
+        let barriers = if self.is_written_for_a_warp() {
+            [Barrier::Warp, Barrier::Block]
         } else {
-            format!(
-                "each turn of the loop reads what the last one wrote: call `{barrier}` at its end, outside any `if`"
-            )
+            [Barrier::Block, Barrier::Warp]
+        };
+        let usable = barriers.into_iter().filter(|&barrier| barrier == Barrier::Block || is_one_warp);
+        let found: Vec<Placement> =
+            usable.filter_map(|barrier| Placement::find(self.scene, self.trials.as_ref()?, barrier)).collect();
+        let placement = found.iter().find(|own| own.is_clean()).or(found.first().filter(|_| !must_be_clean))?;
+        placement.advise(draft);
+        let [first, second] =
+            if placement.is_other_first() { [&self.earlier, &self.later] } else { [&self.later, &self.earlier] };
+        draft.cause(&first.parting(second).cloned(), "");
+        draft.cause(&second.parting(first).cloned(), "");
+        draft.note(format!(
+            "in the code, the {} on {} comes before the {} on {}, but nothing makes one thread wait for the other",
+            verb(first.kind),
+            first.line(),
+            verb(second.kind),
+            second.line()
+        ));
+        Some(())
+    }
+
+    /// Whether only the first warp comes here, as after `if (tid < 32)`, or the array is `volatile` for a warp's sake.
+    fn is_written_for_a_warp(&self) -> bool {
+        let array = self.later.access.array().and_then(|own| own.declaration());
+        let is_warp_test = |guard: &explain::chain::Guard| guard.bound.is_uniform() && guard.limit() == Some(32);
+        array.is_some_and(|own| own.specifiers().has("volatile")) || self.scene.guards().iter().any(is_warp_test)
+    }
+
+    /// Nothing at all orders the two.
+    fn unordered(&self, missing: Missing, draft: &mut Draft) {
+        let Pair { earlier, later, .. } = self;
+        let (update, is_one_warp) = (LostUpdate::of(earlier, later), missing == Missing::Syncwarp);
+        let is_one_store = earlier.access.statement == later.access.statement && earlier.kind == later.kind;
+        // Where blocks wait for each other, one thread does so for its block, and a barrier must pass that on.
+        let may_lack_barrier =
+            (missing != Missing::GridOrder || self.scene.launch.kernel.waits_for_other_blocks()) && update.is_none();
+        if may_lack_barrier && self.place_barrier(is_one_warp, true, draft).is_some() {
+            return;
+        }
+        let suspects = self.suspects();
+        // Two threads may share an element on purpose. They do not if that leaves other elements to none.
+        if (suspects.gains() || update.is_none()) && suspects.convict("has no fault", draft).is_some() {
+            return;
+        }
+        let is_misindexed = suspects.gains() || self.leaves_elements_out();
+        if let Some(update) = update.filter(|_| !is_misindexed) {
+            return update.advise(draft);
+        } else if may_lack_barrier && self.place_barrier(is_one_warp, false, draft).is_some() {
+            return suspects.list(draft);
+        }
+        suspects.list(draft);
+        let barrier = if is_one_warp && self.is_written_for_a_warp() { Barrier::Warp } else { Barrier::Block };
+        if is_misindexed {
+            draft.help("the threads share this element while others go to none, so check their indexes before making it atomic");
+            let offsets = self.later.access.parts().iter().filter_map(|part| part.derivation.as_ref());
+            offsets.for_each(|offset| draft.cause(offset, ""));
+            self.blame_sharing(draft);
+        } else if self.blame_sharing(draft) {
+            draft.help("keep each thread within its own row: the bound must be the row's true length");
+        } else if is_one_store {
+            draft.cause(&later.access.location, "");
+            draft.help("the last write wins, and which one that is varies: give each thread its own element, let only one thread write, or use an atomic");
+        } else if missing == Missing::GridOrder {
+            self.across_blocks(draft);
+        } else if earlier.access.statement != later.access.statement
+            || read_then_write(later, barrier, draft).is_none() && draft.finding.help.is_empty()
+        {
+            self.between_lines(barrier, draft);
+        }
+        if barrier == Barrier::Warp {
+            draft.note("since Volta the lanes of a warp do not run in lockstep, and `volatile` does not order them");
+        }
+    }
+
+    /// Whether the launch writes only a part of the array, though its index comes from the threads' positions alone.
+    fn leaves_elements_out(&self) -> bool {
+        let terms = || self.later.access.parts().iter().flat_map(|part| part.term.walk());
+        let is_position = |term: &Term| matches!(term.kind, TermKind::Position { .. });
+        let is_by_position = terms().any(is_position) && terms().all(|term| term.kind != TermKind::Load);
+        let written = self
+            .trials
+            .as_ref()
+            .filter(|trials| trials.is_whole())
+            .zip(self.object.as_ref())
+            .map(|(trials, object)| trials.baseline().share_written(object));
+        is_by_position && written.is_some_and(|share| share < 0.9)
+    }
+
+    /// Names what brought both threads to one element. Says whether it is a guard that admits more than a row.
+    fn blame_sharing(&self, draft: &mut Draft) -> bool {
+        let mut spills = false;
+        for ((slicer, event), address) in
+            [&self.later, &self.earlier].into_iter().filter_map(|side| side.moment.zip(side.access.address.as_ref()))
+        {
+            let linear = address.linear();
+            for guard in slicer.guards(*event) {
+                let weight = linear.iter().find(|(own, _)| own.is_same(&guard.subject)).map(|(_, weight)| *weight);
+                let Some((weight, value)) = weight.zip(guard.subject.value).filter(|_| guard.limit().is_some()) else {
+                    continue;
+                };
+                if let Some((_, row)) = linear.iter().find(|(own, row)| {
+                    !own.is_uniform()
+                        && weight > 0
+                        && *row > weight
+                        && value * weight >= *row
+                        && !guard.subject.uses(own)
+                }) {
+                    let said = format!(
+                        "this lets `{}` reach {value}, but the next row starts at {}",
+                        guard.subject,
+                        row / weight
+                    );
+                    let bound = definitions(&[&guard.bound]).first().and_then(|own| own.definition.clone());
+                    draft.cause_of(Standing::Proved, &bound.map(|own| own.location()).or(guard.location), said);
+                    spills = true;
+                }
+            }
+            for step in definitions(&address.terms()).into_iter().take(2) {
+                draft.cause_of(Standing::Remote, &step.definition, "");
+            }
+        }
+        spills
+    }
+
+    /// Where no replay could test a barrier, or none helped.
+    fn between_lines(&self, barrier: Barrier, draft: &mut Draft) {
+        let [one, other] = [(&self.earlier, &self.later), (&self.later, &self.earlier)]
+            .map(|(own, other)| own.parting(other).cloned());
+        draft.cause(&one, "");
+        draft.cause(&other, "");
+        let between = format!("between {} and {}", self.earlier.line(), self.later.line());
+        draft.help(match self.trials {
+            Some(_) => format!("these threads pass no barrier {between}, and a replay with one at any single place there still has a fault"),
+            None => format!("these threads pass no barrier {between}: call `{}` on the way from one to the other, where all threads reach it", barrier.call()),
         });
     }
-    let (first, second) = if other.is_before(one) { (other, one) } else { (one, other) };
-    let common_loop = first.loops().into_iter().find(|body| body.contains(second));
-    let between = first.until(second).find("__syncthreads");
-    let is_separated = between.iter().any(|call| {
-        call.conditions().iter().all(|condition| second.conditions().iter().any(|own| own.span == condition.span))
-    });
-    match common_loop.filter(|_| is_separated) {
-        Some(body) => {
-            draft.cause(
-                &body.last_token(),
-                format!(
-                    "no barrier here, so the next turn can reach line {} while slower threads are at line {}",
-                    first.line(),
-                    second.line()
-                ),
-            );
-            draft.cause(second, "");
-            draft.help(format!("call `{barrier}` at the end of the loop's body too"));
-        }
-        None => {
-            draft.cause(first, "no barrier follows this");
-            draft.cause(second, "");
-            draft.help(format!(
-                "call `{barrier}` between line {} and line {}, where all threads reach it",
-                first.line(),
-                second.line()
-            ));
-        }
+
+    fn across_blocks(&self, draft: &mut Draft) {
+        let (writer, reader) = if self.later.kind == AccessKind::Read {
+            (&self.earlier, &self.later)
+        } else {
+            (&self.later, &self.earlier)
+        };
+        draft.cause(&writer.access.location, "");
+        draft.note("the two threads are in different blocks, which run in any order; `__syncthreads()` holds only within a block");
+        let [write, read] = [(writer, reader), (reader, writer)]
+            .map(|(own, other)| own.parting(other).and_then(|place| place.statement.as_ref()));
+        let in_place = write.zip(read).is_some_and(|(write, read)| !write.is_before(read));
+        draft.help(if in_place && reader.kind == AccessKind::Read {
+            format!(
+                "read from {} and write to a second buffer, and swap the two between launches",
+                self.subject.title()
+            )
+        } else {
+            format!("do {} and {} in separate launches", writer.line(), reader.line())
+        });
     }
 }
 
-fn across_blocks(earlier: &Side, later: &Side, subject: &Subject, draft: &mut Draft) {
-    let (writer, reader) = if later.kind == AccessKind::Read { (earlier, later) } else { (later, earlier) };
-    draft.cause(&writer.location, "");
-    draft.note(
-        "the two threads are in different blocks, which run in any order; `__syncthreads()` holds only within a block",
-    );
-    let in_place =
-        writer.statement.as_ref().zip(reader.statement.as_ref()).is_some_and(|(write, read)| !write.is_before(read));
-    draft.help(if in_place && reader.kind == AccessKind::Read {
-        format!("read from {} and write to a second buffer, and swap the two between launches", subject.title())
-    } else {
-        format!("do {} and {} in separate launches", writer.line(), reader.line())
-    });
+fn fence_before(side: &Side) -> Option<report::Edit> {
+    side.access.statement.as_ref()?.statement_before("__threadfence();")
 }
 
 fn unawaited_copy(copy: &Side, usage: &Side, draft: &mut Draft) {
-    let between = copy.statement.as_ref().zip(usage.statement.as_ref()).map(|(copy, usage)| copy.until(usage));
-    let barrier = between.as_ref().and_then(|code| code.calls("__syncthreads").pop());
-    let commit = between.as_ref().and_then(|code| code.calls("__pipeline_commit").pop());
-    draft.cause(&barrier.map(|call| call.span), "this does not wait for asynchronous copies");
-    draft.cause(&commit.map(|call| call.span), "committed, but not waited for");
-    draft.cause(&copy.location, "");
+    let [from, to] = [(copy, usage), (usage, copy)]
+        .map(|(own, other)| own.parting(other).and_then(|place| place.statement.as_ref()));
+    let between: Option<Span> = from.zip(to).map(|(from, to)| from.until(to));
+    let barrier = between.as_ref().and_then(|code| code.calls("__syncthreads").pop()).map(|call| call.span);
+    let commit = between.as_ref().and_then(|code| code.calls("__pipeline_commit").pop()).map(|call| call.span);
+    draft.cause(&barrier, "this does not wait for asynchronous copies");
+    draft.cause(&commit, "committed, but not waited for");
+    draft.cause(&copy.access.location, "");
     draft.help("wait for the copy, as with `__pipeline_wait_prior(0)`, before the barrier that precedes its use");
+    let wait = barrier.as_ref().or(to).and_then(|own| own.statement_before("__pipeline_wait_prior(0);"));
+    draft.fix("wait for the copy", [wait.filter(|_| commit.is_some())]);
 }

@@ -1,36 +1,28 @@
 //! Barriers and warp collectives that threads do not reach together, and kernels that never end.
 
-use emulator::{Deadlock, SiteId, WaitReason, WarpMaskFault};
+use crate::suspects::{self, Suspects};
+use emulator::{Branch, Deadlock, SiteId, WaitReason, WarpMaskFault};
+use explain::chain::{Guard, Slicer};
 use explain::draft::Draft;
 use explain::scene::Scene;
-use explain::source::{Condition, Span};
+use explain::source::Span;
+use explain::values::Chain;
 use explain::words::{count, number, volume, waiters, waiting};
 use report::{Location, Role};
 
 const MOST_WAITS: usize = 3;
 
-fn conditions(statement: Option<&Span>) -> Vec<Condition> {
-    statement.map(Span::conditions).unwrap_or_default()
+/// The first guard on a thread's way at which the threads that `parts` picks went elsewhere.
+fn parting((slicer, event): &(Slicer, usize), parts: impl Fn(Branch) -> bool) -> Option<Guard> {
+    let replay = slicer.replay;
+    let branches = replay.branches_above(*event).filter(|&branch| replay.events[branch].branch.is_some_and(&parts));
+    branches.collect::<Vec<_>>().into_iter().rev().find_map(|branch| slicer.guards_of(vec![branch]).into_iter().next())
 }
 
-/// The conditions that the fault is under, in its own function and its callers.
-fn own_conditions(scene: &Scene) -> Vec<Condition> {
-    scene.places.iter().flat_map(|place| conditions(place.statement.as_ref())).collect()
-}
-
-/// Whether a condition can differ between the threads of a block.
-fn depends_on_thread(condition: &Span) -> bool {
-    let expansion = condition.expr().expansion();
-    let assigned = condition
-        .subexpressions()
-        .into_iter()
-        .filter_map(|name| name.declaration())
-        .flat_map(|variable| variable.assignments());
-    let values = assigned.filter_map(|assignment| assignment.value).flat_map(|value| value.expansion());
-    expansion
-        .into_iter()
-        .chain(values)
-        .any(|part| part.span.has("threadIdx") || part.span.has("[") || part.span.has("grid"))
+/// Names that guard as the cause, with its values and where they came from.
+fn blame_parting(scene: &Scene, side: &(Slicer, usize), guard: &Guard, said: &str, draft: &mut Draft) {
+    draft.cause(&guard.location, guard.label(said, &scene.thread(side.0.replay.thread)));
+    Chain::new(scene, side.0.replay).show(&[&guard.comparison], |_| false, draft);
 }
 
 pub fn barrier_divergence(scene: &Scene, [here, there]: [u32; 2], other: &[SiteId], draft: &mut Draft) {
@@ -46,30 +38,23 @@ pub fn barrier_divergence(scene: &Scene, [here, there]: [u32; 2], other: &[SiteI
         number(scene.fault.spread.blocks),
         count(volume(scene.launch.grid), "block")
     ));
-    let own = own_conditions(scene);
-    let theirs: Vec<Condition> = other.iter().flat_map(|place| conditions(place.statement.as_ref())).collect();
-    let only_in = |one: &[Condition], other: &[Condition]| -> Vec<(Span, bool)> {
-        let differs = |condition: &&Condition| {
-            !other.iter().any(|same| same.span == condition.span && same.holds == condition.holds)
+    let sides = scene.own.iter().chain(&scene.other);
+    let parted = sides
+        .filter_map(|side| Some((side, parting(side, |branch| branch.splits)?)))
+        .max_by_key(|(_, guard)| guard.branch);
+    let is_loop = parted.as_ref().is_some_and(|(_, guard)| guard.is_of_loop());
+    if let Some((side, guard)) = &parted {
+        let said = if is_loop {
+            "the threads go round this loop a different number of times"
+        } else {
+            "the threads part here"
         };
-        one.iter().filter(differs).map(|condition| (condition.span.clone(), condition.is_loop)).collect()
-    };
-    let mut parting = [only_in(&own, &theirs), only_in(&theirs, &own)].concat();
-    parting.sort_by_key(|(span, _)| !depends_on_thread(span));
-    if let Some((condition, is_loop)) = parting.first() {
-        draft.cause(
-            condition,
-            if *is_loop {
-                "the threads go round this loop a different number of times"
-            } else {
-                "the threads part here"
-            },
-        );
+        blame_parting(scene, side, guard, said, draft);
     }
     draft.cause(&scene.location(), "");
-    draft.help(match parting.first() {
-        Some((_, true)) => "give the loop the same bounds in every thread of the block, and put the per-thread test inside it, around the work only",
-        _ => "all threads of a block must reach the same `__syncthreads()`: move it out of the branch",
+    draft.help(match is_loop {
+        true => "give the loop the same bounds in every thread of the block, and put the per-thread test inside it, around the work only",
+        false => "all threads of a block must reach the same `__syncthreads()`: move it out of the branch",
     });
 }
 
@@ -82,10 +67,16 @@ pub fn warp_mask(scene: &Scene, fault: &WarpMaskFault, draft: &mut Draft) {
     let location = call.map(|call| call.span.location()).or_else(|| scene.location());
     let mask_origin: Option<Location> =
         call.and_then(|call| Some(explain::host::value_origin(call.call()?.1.first()?).location()));
-    let branch = own_conditions(scene)
-        .into_iter()
-        .find(|condition| depends_on_thread(&condition.span))
-        .map(|condition| condition.span);
+    let absent = match *fault {
+        WarpMaskFault::CallerAbsent { .. } => u32::MAX,
+        WarpMaskFault::SourceAbsent { source, .. } => 1 << (source % 32),
+        WarpMaskFault::NeverArrive { missing, .. } => missing,
+    };
+    let parted =
+        scene.own.as_ref().and_then(|side| Some((side, parting(side, |branch| branch.parted_lanes & absent != 0)?)));
+    let blame_branch = |said: &str, draft: &mut Draft| {
+        parted.iter().for_each(|(side, guard)| blame_parting(scene, side, guard, said, draft));
+    };
     let (lane, kernel) = (scene.fault.thread.thread % 32, &scene.name);
     draft.primary(&location, format!("lane {lane}, {}", scene.in_thread()));
     match fault {
@@ -94,7 +85,7 @@ pub fn warp_mask(scene: &Scene, fault: &WarpMaskFault, draft: &mut Draft) {
                 "lane {lane} of `{kernel}` calls {name} with the mask {mask:#010x}, which leaves that lane out"
             ));
             draft.cause(&mask_origin, format!("bit {lane} is not set"));
-            draft.cause(&branch, format!("lane {lane} passes this"));
+            blame_branch(&format!("lane {lane} passes this"), draft);
             draft.help("the mask must name exactly the lanes that make the call; `__ballot_sync(0xffffffff, condition)` before the branch gives it");
         }
         WarpMaskFault::SourceAbsent { mask, source, used_at } => {
@@ -106,7 +97,7 @@ pub fn warp_mask(scene: &Scene, fault: &WarpMaskFault, draft: &mut Draft) {
                 &scene.place(used_at).filter(|used| Some(&used.location) != scene.location().as_ref()),
                 "the result is used here",
             );
-            draft.cause(&branch, format!("lane {source} is kept away by this"));
+            blame_branch(&format!("lane {source} is kept away by this"), draft);
             draft.cause(&mask_origin, format!("the mask is {mask:#010x}"));
             draft.cause(&location, "");
             draft.help("let all 32 lanes take part, the idle ones with a neutral value such as 0, or ignore what comes from an absent lane");
@@ -119,12 +110,37 @@ pub fn warp_mask(scene: &Scene, fault: &WarpMaskFault, draft: &mut Draft) {
                 &elsewhere.as_ref().and_then(|stack| scene.place(stack)),
                 format!("lanes {missing:#010x} wait here"),
             );
-            draft.cause(&branch, "only some lanes of the warp pass this");
+            blame_branch("only some lanes of the warp pass this", draft);
             draft.cause(&mask_origin, "this names the others too");
             draft.help("move the call out of the branch, or pass the mask that `__ballot_sync(0xffffffff, condition)` gives before it");
         }
     }
     draft.note(scene.pattern("run into this"));
+    if let Some((slicer, event)) = &scene.own {
+        // The value that is exchanged has no part in which lanes meet.
+        let count = slicer.replay.instruction(*event).operands.len();
+        let lanes = [2, count - 1].map(|operand| slicer.value(*event, operand));
+        let trials = suspects::trials(scene);
+        Suspects::of_fault(scene, trials.as_ref(), &[&lanes[0], &lanes[1]], &scene.guards()).list_common(draft);
+    }
+}
+
+/// Shows what a spinning thread tests, and tries changes to that and to the address that it polls.
+fn blame_spin(scene: &Scene, draft: &mut Draft) {
+    let Some((slicer, test)) = &scene.own else { return };
+    let (replay, guards) = (slicer.replay, slicer.guards_of(vec![*test]));
+    let is_poll = |&event: &usize| {
+        let target = replay.events[event].access.as_ref().and_then(|access| access.target.as_ref());
+        target.is_some_and(|(own, _)| !matches!(own, emulator::Target::Local { .. }))
+    };
+    let is_in_turn = |&event: &usize| {
+        replay.statement(event).zip(replay.statement(*test)).is_none_or(|(own, test)| own.shares_line(test))
+    };
+    let address = (0..*test).rev().take_while(is_in_turn).find(is_poll).map(|poll| slicer.address(poll));
+    let terms = address.iter().flat_map(|own| own.terms()).chain(suspects::guard_terms(&guards)).collect::<Vec<_>>();
+    let trials = suspects::trials(scene);
+    Suspects::of_fault(scene, trials.as_ref(), &terms, &[]).list(draft);
+    Chain::new(scene, replay).show(&terms, |_| false, draft);
 }
 
 pub fn deadlock(scene: &Scene, deadlock: &Deadlock, draft: &mut Draft) {
@@ -158,11 +174,15 @@ pub fn deadlock(scene: &Scene, deadlock: &Deadlock, draft: &mut Draft) {
         ));
         draft.cause(&place, "");
         draft.cause(&deadlock.waits.get(1).and_then(|wait| scene.place(&wait.stack)), "");
+        blame_spin(scene, draft);
         draft.help("check that every path releases the lock or sets the flag, and that no barrier stands between the waiter and the thread that would");
     } else {
         draft.headline(format!("`{}` can never finish: its threads wait for each other", scene.name));
-        let branch = own_conditions(scene).into_iter().find(|condition| depends_on_thread(&condition.span));
-        draft.cause(&branch.map(|condition| condition.span), "the threads part here");
+        if let Some((side, guard)) =
+            scene.own.as_ref().and_then(|side| Some((side, parting(side, |branch| branch.splits)?)))
+        {
+            blame_parting(scene, side, &guard, "the threads part here", draft);
+        }
         draft.cause(&place, "");
         draft.help("every thread that a barrier counts on must reach it");
     }

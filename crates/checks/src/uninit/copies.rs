@@ -1,9 +1,12 @@
 //! Memory that is used or copied to the host though nothing has written it.
 
+use explain::Process;
 use explain::call::Call;
+use explain::chain::Lend;
 use explain::draft::{Draft, Locator};
 use explain::host::{size_argument, value_origin};
-use explain::sizing::{Shortfall, rounded_up};
+use explain::launched::Launched;
+use explain::sizing::Shortfall;
 use explain::subject::{Subject, size_inputs};
 use explain::words::{self, bytes, number};
 use model::{Allocation, MemoryKind, Verdict, Writer};
@@ -32,7 +35,10 @@ pub fn copied_to_host(
     verdict: Verdict,
     draft: &mut Draft,
 ) {
-    let subject = Subject::of_allocation(call.locator, allocation, None);
+    let mut subject = Subject::of_allocation(call.locator, allocation, None);
+    subject.name = subject.name.or_else(|| {
+        call.argument(1).filter(|_| copied.start == 0 && !call.api.contains("2D")).map(|own| own.span.text())
+    });
     let missing: u64 = gaps.iter().map(|gap| gap.end - gap.start).sum();
     let Some(first) = gaps.first() else { return };
     let portion = if missing == copied.end - copied.start {
@@ -53,7 +59,9 @@ pub fn copied_to_host(
     subject.describe(draft);
     subject.mark(first.start as i64..first.end as i64, draft);
     if verdict.is_mistake {
-        return blame_unwritten(call.locator, &subject, first.start, draft);
+        blame_unwritten(call.locator, call.device, &subject, first.start, draft);
+        let size = call.frames.call().and_then(size_argument);
+        return size.into_iter().for_each(|size| draft.trace_back(size, &call.frames));
     }
     draft.finding.severity = Severity::Warning;
     draft.note("this is harmless if the host does not read those elements");
@@ -61,9 +69,18 @@ pub fn copied_to_host(
 }
 
 /// Finds why the byte at `offset` of an allocation was never written.
-pub fn blame_unwritten(locator: Locator, subject: &Subject, offset: u64, draft: &mut Draft) {
+pub fn blame_unwritten(
+    locator: Locator,
+    device: Option<(&dyn Process, &dyn Lend)>,
+    subject: &Subject,
+    offset: u64,
+    draft: &mut Draft,
+) {
     let writes = subject.allocation.as_ref().map(|allocation| &allocation.writes[..]).unwrap_or_default();
-    let short = writes.iter().rev().find(|write| !matches!(write.by, Writer::Kernel(_)) && write.range.end <= offset);
+    let short = writes
+        .iter()
+        .rev()
+        .find(|write| !matches!(write.by, Writer::Kernel(_)) && write.range.end < offset + subject.element);
     let inherited = writes.iter().rev().find_map(|write| match &write.by {
         Writer::CopyOfUnwritten(source) if write.range.contains(&offset) => Some((write, source)),
         _ => None,
@@ -91,33 +108,22 @@ pub fn blame_unwritten(locator: Locator, subject: &Subject, offset: u64, draft: 
         if shortfall.explain(draft).is_none() {
             draft.cause(&frames, format!("this sets only {}", subject.amount(given)));
             draft.cause(&size.first().filter(|size| size.name().is_some()).map(value_origin), bytes(given));
+            size.first().inspect(|size| draft.trace_back(size, &frames));
             draft.help(format!("set all that is read later; {} has {}", subject.title(), bytes(subject.bytes)));
         }
-    } else if let Some((write, code)) = writes
+    } else if let Some((write, store)) = writes
         .iter()
         .rev()
-        .find_map(|write| if let Writer::Kernel(code) = &write.by { Some((write, code)) } else { None })
+        .find_map(|write| if let Writer::Kernel(store) = &write.by { Some((write, store)) } else { None })
     {
-        let (frames, store) = (locator.frames(&write.call), locator.place(&code.kernel, &[code.site]));
-        let kernel = words::kernel_name(code.kernel.name());
-        let grid = frames.launch(code.kernel.name()).and_then(|text| text.configuration.into_iter().next());
-        let guard = store.as_ref().and_then(|store| store.statement.as_ref()?.conditions().into_iter().next());
-        match grid.as_ref().and_then(rounded_up) {
-            Some(mended) => {
-                draft.cause(
-                    &grid.as_ref().map(value_origin),
-                    "this division rounds down, which can leave the last elements without threads",
-                );
-                draft.help(format!("round up, with `{mended}`, and let the kernel skip the surplus threads"));
+        match device {
+            Some((process, memory)) => {
+                let launched = Launched::new(locator, &store.launch, &write.call, process, Some(memory));
+                super::producer::explain(&launched, store, subject, offset, draft);
             }
-            None => draft.help(format!(
-                "make `{kernel}` write every element that is used, or clear {} first with `cudaMemset`",
-                subject.title()
-            )),
+            None => draft
+                .cause(&locator.frames(&write.call), format!("this launch writes only a part of {}", subject.title())),
         }
-        draft.relate(Role::Written, &store, format!("`{kernel}` writes only a part of it"));
-        draft.cause(&guard.map(|guard| guard.span.location()).or(store.map(|store| store.location)), "");
-        draft.cause(&grid.as_ref().map(|grid| value_origin(grid).location()).or_else(|| frames.location()), "");
     } else if subject
         .allocation
         .as_ref()

@@ -4,6 +4,7 @@
 //! that the compiler keeps in registers, and what host code does with bytes that are copied to it.
 
 mod copies;
+mod producer;
 mod reads;
 
 pub use copies::is_within_elements;

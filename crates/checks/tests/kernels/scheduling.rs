@@ -105,10 +105,10 @@ fn a_replay_sees_memory_as_it_was_and_leaves_it_as_it_is() {
         mad.wide.u32 %d1, %r1, 4, %data; ld.global.u32 %r2, [%d1];";
     let mut bench = bench(body, 2, 32);
     let thread = bench.run(ALL).outcome.faults[0].thread;
-    let trace = emulator::Playback::of_last_launch(&bench.launch, &mut bench.memory, 0).trace(thread, &|_| false);
+    let trace = emulator::Playback::of_last_launch(&bench.launch, &mut bench.memory, 0).trace(thread, &|_| true);
     assert!(matches!(&trace.fault.unwrap().kind, FaultKind::Memory(fault) if fault.offset == 36_000));
-    let address = trace.steps.last().unwrap().inputs[0];
-    assert_eq!(trace.steps[address.from.unwrap()].outputs, [address.value]);
+    let [.., sum, load] = &trace.steps[..] else { panic!("the trace is too short") };
+    assert_eq!(sum.outputs, [load.access.as_ref().unwrap().address]);
     assert_eq!([bench.word(0), bench.word(63)], [9000; 2]);
 }
 

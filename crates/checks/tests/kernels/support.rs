@@ -4,7 +4,7 @@ use emulator::{Control, DeviceMemory, FaultKind, Launch, Module, Object};
 use std::sync::Arc;
 
 pub const ALL: Options =
-    Options { checks: report::Checks::ALL, seed: 0, footprint: false, exact: false, starts_early: false };
+    Options { checks: report::Checks::ALL, seed: 0, footprint: false, exact: false, starts_early: false, trial: None };
 
 /// Makes the value in `%r1` matter, without which a racing read is no fault.
 pub const USE: &str = "and.b32 %r9, %r1, 0xffff; setp.eq.u32 %p9, %r9, 0xbeef; @%p9 trap;";

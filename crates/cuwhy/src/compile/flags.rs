@@ -48,6 +48,14 @@ pub fn takes_value(option: &str) -> bool {
     [PATH_OPTIONS, ARCHITECTURE_OPTIONS, DROPPED_OPTIONS, OTHER_OPTIONS].iter().any(|options| options.contains(&option))
 }
 
+/// The same flags, after others that put `moved` versions of their include directories first.
+pub fn with_include_paths(words: &[String], moved: impl Fn(&Path) -> PathBuf) -> Vec<String> {
+    let paths =
+        Flags::parse(words).paths.into_iter().filter(|(option, _)| ["-I", "--include-path"].contains(&&**option));
+    let first = paths.flat_map(|(option, path)| [option, moved(&path).to_string_lossy().into_owned()]);
+    first.chain(words.iter().cloned()).collect()
+}
+
 /// The one architecture to build for, such as "80" or "90a".
 pub struct Architecture {
     pub built: String,

@@ -7,7 +7,7 @@ mod repair;
 mod shield;
 mod stamp;
 
-pub use flags::takes_value;
+pub use flags::{takes_value, with_include_paths};
 
 use crate::cache::{self, Cache};
 use crate::console::Console;

@@ -67,6 +67,11 @@ fn check_markers(file: &str, source: &str, outcome: &crate::support::Outcome) {
     let causes: Vec<_> = related(first, "cause").collect();
     let blames_rightly = !source.contains(" cause\n") || causes.iter().any(|at| is_marked(file, source, at, "cause"));
     assert!(causes.len() <= 3 && blames_rightly, "wrong cause:\n{}", outcome.stderr);
+    for (expectation, is_wanted) in [("// says: ", true), ("// never: ", false)] {
+        for text in source.lines().filter_map(|line| line.strip_prefix(expectation)) {
+            assert_eq!(first.to_string().contains(text), is_wanted, "`{text}` in:\n{}", outcome.stderr);
+        }
+    }
     let has_error = outcome.findings().iter().any(|finding| finding["severity"] == "error");
     assert_eq!(outcome.status == Some(FOUND), has_error);
 }

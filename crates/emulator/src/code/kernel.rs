@@ -189,6 +189,11 @@ impl Kernel {
         self.calls(&[Intrinsic::Printf])
     }
 
+    /// Itself, and every function that it can reach.
+    pub fn functions(&self) -> impl Iterator<Item = &ptx::Function> {
+        self.program.functions.iter().map(|function| self.module.function(function.source).1)
+    }
+
     /// Every instruction that it can reach.
     pub fn instructions(&self) -> impl Iterator<Item = &ptx::Instruction> {
         (0..self.program.sites.len() as u32).map(|site| self.site(SiteId(site)).instruction)

@@ -15,6 +15,7 @@ pub(crate) enum Symbol {
     Declared(usize, usize),
 }
 
+#[derive(Clone)]
 struct Entry {
     unit: usize,
     index: usize,
@@ -153,15 +154,26 @@ impl Module {
     fn kernel_at(self: &Arc<Self>, function: usize) -> Option<Arc<Kernel>> {
         self.function(function).1.is_kernel.then(|| {
             let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
-            let lower = || Kernel {
-                module: self.clone(),
-                program: lower::program(self, function),
-                block_nanoseconds: 0.into(),
-                scrutiny: 0.into(),
-                allowed_shared_bytes: 0.into(),
-            };
-            kernels.entry(function).or_insert_with(|| Arc::new(lower())).clone()
+            kernels.entry(function).or_insert_with(|| self.lower(function)).clone()
         })
+    }
+
+    fn lower(self: &Arc<Self>, function: usize) -> Arc<Kernel> {
+        Arc::new(Kernel {
+            module: self.clone(),
+            program: lower::program(self, function),
+            block_nanoseconds: 0.into(),
+            scrutiny: 0.into(),
+            allowed_shared_bytes: 0.into(),
+        })
+    }
+
+    /// `kernel` with other bodies for its functions. `units` must declare all that this module's do, in the same order.
+    pub fn edited(&self, kernel: &Kernel, units: Vec<Arc<ptx::Module>>) -> Arc<Kernel> {
+        let (functions, symbols, implied_return) =
+            (self.functions.clone(), self.symbols.clone(), self.implied_return.clone());
+        Arc::new(Self { units, functions, symbols, kernels: Mutex::default(), implied_return })
+            .lower(kernel.program.functions[0].source)
     }
 
     fn anywhere(&self, name: &str) -> Option<&Symbol> {

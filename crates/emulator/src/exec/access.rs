@@ -300,10 +300,11 @@ impl<'a> Machine<'a> {
             self.last_written = (object.id(), op.site);
             let site = self.harvest.written.entry(object.id()).or_insert(op.site);
             *site = op.site.min(*site);
-            if memory.sparse && !object.written_sparsely() {
+            if memory.sparse && !object.written_sparsely() && self.context.options.trial.is_none() {
                 object.sparse.store(true, Relaxed);
             }
-            if !self.context.options.uninit {
+            // The journal cannot undo that, so a rehearsal leaves the marks for the real runs that follow.
+            if !self.context.options.uninit && !self.context.memory.is_rehearsing {
                 object.storage.assume_written();
             }
         }

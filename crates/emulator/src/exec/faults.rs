@@ -55,9 +55,11 @@ impl<'a> Machine<'a> {
         kind: impl FnOnce(&Self) -> FaultKind,
     ) -> Option<usize> {
         let thread = self.thread(lane);
-        if self.tracer.as_ref().is_some_and(|tracer| tracer.thread == thread) {
+        if let Some(tracer) = self.tracer.as_ref().filter(|tracer| tracer.thread == thread) {
             let fault = Fault { kind: kind(self), stack: self.stack(op), thread, spread: Default::default() };
-            self.end_trace(Some(fault));
+            if (tracer.until)(&fault) {
+                self.end_trace(Some(fault));
+            }
             return None;
         }
         let misled = self.block.dropped.get(lane).is_some_and(|&dropped| dropped > 0);

@@ -13,7 +13,7 @@ use crate::{
     BlockId, Deadlock, Detail, FaultKind, Geometry, LaneSet, MULTIPROCESSORS, Observer, Shortcut, SiteId, Stop,
     ThreadId, Trace, Wait, WaitReason,
 };
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -115,25 +115,36 @@ impl<'a> Machine<'a> {
         let turns = launch.blocks() / u64::from(launch.cluster_size());
         let threads = LaneSet::first_n(self.geometry.threads);
         let mut queue = Queue { residents: VecDeque::new(), finished: Vec::new(), claimed: 0..0, turns, threads };
-        if let Some(tracer) = &self.tracer {
-            let (at, cluster) = (position(tracer.thread.block, launch.grid), self.cluster_shape());
-            let turn = linear(std::array::from_fn(|axis| at[axis] / cluster[axis]), self.cluster_counts());
-            // The order that a seed gives is its own inverse.
-            let turn = self.cluster_at(turn, turns);
-            // Where blocks communicate, the others are part of what the thread sees.
-            if !self.program.communicates {
-                self.context.next_turn.store(turns, Relaxed);
-                queue.claimed = turn..turn + 1;
-            }
+        let chosen = match (&self.tracer, self.context.options.trial.and_then(|trial| trial.sample)) {
+            (Some(tracer), _) => Some(BTreeSet::from([self.turn_of(tracer.thread.block, turns)])),
+            (_, Some(blocks)) => Some(blocks.into_iter().map(|block| self.turn_of(block, turns)).collect()),
+            _ => None,
+        };
+        // Where blocks communicate, the others are part of what a thread sees.
+        let Some(chosen) = chosen.filter(|_| !self.program.communicates) else { return self.run_claims(&mut queue) };
+        self.context.next_turn.store(turns, Relaxed);
+        for turn in chosen {
+            queue.claimed = turn..turn + 1;
+            self.run_claims(&mut queue);
         }
+    }
+
+    fn turn_of(&self, block: u64, turns: u64) -> u64 {
+        let (at, cluster) = (position(block, self.context.launch.grid), self.cluster_shape());
+        let turn = linear(std::array::from_fn(|axis| at[axis] / cluster[axis]), self.cluster_counts());
+        // The order that a seed gives is its own inverse.
+        self.cluster_at(turn.min(turns - 1), turns)
+    }
+
+    fn run_claims(&mut self, queue: &mut Queue<'a>) {
         let mut plans = Backoff::default();
-        while let Some(turn) = self.claim(&mut queue) {
-            self.admit(turn, &mut queue);
-            if self.may_plan(turns - turn) && plans.is_due() {
+        while let Some(turn) = self.claim(queue) {
+            self.admit(turn, queue);
+            if self.may_plan(queue.turns - turn) && plans.is_due() {
                 self.start_recording();
             }
-            if let Some(plan) = self.complete(&mut queue) {
-                self.follow_while_it_fits(&plan, &mut queue);
+            if let Some(plan) = self.complete(queue) {
+                self.follow_while_it_fits(&plan, queue);
             }
         }
     }
@@ -142,6 +153,7 @@ impl<'a> Machine<'a> {
         const WORTH_A_PLAN: u64 = 16;
         !self.context.launch.is_serial()
             && self.tracer.is_none()
+            && self.context.options.trial.is_none()
             && self.detail == Detail::Novelties
             && !self.context.options.exact
             && turns_left >= WORTH_A_PLAN * self.context.cores as u64
@@ -296,6 +308,7 @@ impl<'a> Machine<'a> {
         (self.block.id, self.block.turn, self.block.coordinates) = (id, turn, coordinates);
         self.block.restart(threads, self.geometry);
         self.block.watched = self.detail == Detail::Operations
+            || self.context.options.trial.is_some()
             || self.tracer.as_ref().is_some_and(|tracer| tracer.thread.block == id.index);
         self.prepare_local_memory();
     }

@@ -156,6 +156,20 @@ impl<'a> Machine<'a> {
         }
     }
 
+    fn count_against(&mut self, trial: crate::Trial) {
+        let threads = u64::from(self.block.active.count());
+        // Unwritten bits are followed thread by thread, which is slow, so a run that keeps doing that ends early.
+        let followed = u64::from(self.block.tainted) * threads;
+        self.harvest.operations += 1 + followed / 16;
+        self.harvest.thread_operations += threads;
+        self.harvest.followed += followed;
+        if self.harvest.operations.max(self.harvest.followed) > trial.most_operations {
+            self.stop(Stop::Interrupted(Vec::new()));
+        } else if trial.ends_at_error && self.block.faults.iter().any(|entry| !entry.fault.is_tolerated()) {
+            self.halt();
+        }
+    }
+
     /// Returns whether it has run the operation too, or `None` if the active threads do not go on.
     #[inline(never)]
     fn watch(&mut self, op: &'a Op) -> Option<bool> {
@@ -167,6 +181,9 @@ impl<'a> Machine<'a> {
         }
         if self.tracer.is_some() {
             self.trace(op);
+        }
+        if let Some(trial) = self.context.options.trial {
+            self.count_against(trial);
         }
         self.record_op(op);
         match self.detail {

@@ -90,6 +90,10 @@ pub(crate) struct Harvest {
     pub conditions: Vec<(u64, u32)>,
     pub refused_malloc: Option<RefusedMalloc>,
     pub heap_asked: u64,
+    pub operations: u64,
+    pub thread_operations: u64,
+    /// Those of them in which unwritten bits were followed.
+    pub followed: u64,
     pub shortcuts: ShortcutCounts,
     pub suspects: SuspectWords,
     pub used_suspect: bool,

@@ -2,9 +2,9 @@
 
 use super::Machine;
 use super::access::kind_of;
-use crate::code::{Code, Memory, Op};
+use crate::code::{Code, Function, Memory, Op};
 use crate::lanes::Reg;
-use crate::{AccessKind, Fault, Input, SiteId, Step, StepAccess, ThreadId, Trace};
+use crate::{AccessKind, Branch, Fault, SiteId, Step, StepAccess, ThreadId, Trace};
 use rustc_hash::FxHashMap;
 
 /// A replay ends at any of these, which bound its memory and its time. The finding then does without it.
@@ -15,10 +15,13 @@ const MAX_WORK: u64 = 1 << 26;
 
 pub(crate) struct Tracer<'a> {
     pub thread: ThreadId,
-    until: &'a dyn Fn(&Step) -> bool,
+    /// Says which of the thread's faults ends the replay.
+    pub until: &'a dyn Fn(&Fault) -> bool,
     trace: Trace,
-    /// The step that made each register, by call depth.
-    makers: Vec<FxHashMap<Reg, Option<usize>>>,
+    /// The branches that the thread has taken and whose sides have not yet met again, the latest last.
+    open: Vec<OpenBranch>,
+    /// By function: for each operation, where the paths from it meet.
+    joins: FxHashMap<usize, Vec<Option<usize>>>,
     /// The last step's results, which are read once it has run.
     pending: Option<(u32, &'a [Reg])>,
     /// By storage and byte: the last store's site and thread, and its step if the thread is the traced one.
@@ -28,13 +31,29 @@ pub(crate) struct Tracer<'a> {
     work: u64,
 }
 
+struct OpenBranch {
+    step: usize,
+    depth: u32,
+    pc: usize,
+    join: Option<usize>,
+}
+
+fn joins(function: &Function) -> Vec<Option<usize>> {
+    let successors = |(pc, op): (usize, &Op)| match op.code.falls_through() {
+        true => vec![pc + 1],
+        false => op.code.clone().targets_mut().iter().map(|target| **target as usize).collect(),
+    };
+    analysis::joins(&function.ops.iter().enumerate().map(successors).collect::<Vec<_>>())
+}
+
 impl<'a> Tracer<'a> {
-    pub fn new(thread: ThreadId, until: &'a dyn Fn(&Step) -> bool, unread: Vec<u64>) -> Self {
+    pub fn new(thread: ThreadId, until: &'a dyn Fn(&Fault) -> bool, unread: Vec<u64>) -> Self {
         Self {
             thread,
             until,
             trace: Trace::default(),
-            makers: Vec::new(),
+            open: Vec::new(),
+            joins: FxHashMap::default(),
             pending: None,
             writers: FxHashMap::default(),
             unread,
@@ -62,10 +81,13 @@ impl<'a> Machine<'a> {
         let runs = lane < self.geometry.threads && self.block.active.contains(lane);
         if runs && let (Some((frame, regs)), Some(step)) = (tracer.pending.take(), tracer.trace.steps.last_mut()) {
             step.outputs = regs.iter().map(|&reg| self.block.frame_at(frame).registers.get(reg, lane)).collect();
-            self.halted |= (tracer.until)(step) || tracer.trace.steps.len() >= MAX_STEPS;
+            self.halted |= tracer.trace.steps.len() >= MAX_STEPS;
         }
-        if runs && !self.halted && !matches!(op.code, Code::Jump(_)) {
-            self.add_step(&mut tracer, op, lane);
+        if runs && !self.halted {
+            let under = self.follow_control(&mut tracer, op);
+            if !matches!(op.code, Code::Jump(_)) {
+                self.add_step(&mut tracer, op, lane, under);
+            }
         }
         match &op.code {
             Code::Store(memory) | Code::Atomic(memory, _) => self.note_writers(&mut tracer, op, memory, lane),
@@ -100,21 +122,33 @@ impl<'a> Machine<'a> {
         Some((place.storage_key(), self.stored_at(&place, lane, offset)))
     }
 
-    fn add_step(&self, tracer: &mut Tracer<'a>, op: &'a Op, lane: usize) {
-        let (frame, index) = (&self.block.frame, tracer.trace.steps.len());
-        let depth = frame.depth as usize;
-        if tracer.makers.len() <= depth {
-            // A call has just been made: its arguments become this frame's parameters.
-            let arguments = tracer.trace.steps.last().map(|call| &call.inputs[..]).unwrap_or_default();
-            tracer
-                .makers
-                .push(frame.function.params.iter().zip(arguments).map(|(&reg, input)| (reg, input.from)).collect());
+    /// Gives the branch that `op` depends on.
+    fn follow_control(&self, tracer: &mut Tracer, op: &Op) -> Option<usize> {
+        let (function, depth) = (self.block.frame.function, self.block.frame.depth);
+        let pc = (std::ptr::from_ref(op).addr() - function.ops.as_ptr().addr()) / size_of::<Op>();
+        // A loop's test replaces its own last turn, and with it all that the body left open.
+        let is_over =
+            |open: &OpenBranch| open.depth > depth || open.depth == depth && (open.join == Some(pc) || open.pc == pc);
+        let still_open = tracer.open.iter().position(is_over).unwrap_or(tracer.open.len());
+        tracer.open.truncate(still_open);
+        let under = tracer.open.last().map(|open| open.step);
+        if matches!(op.code, Code::Branch { .. } | Code::Switch(_)) {
+            let join = tracer.joins.entry(function.source).or_insert_with(|| joins(function))[pc];
+            tracer.open.push(OpenBranch { step: tracer.trace.steps.len(), depth, pc, join });
         }
-        let input = |&reg: &Reg| Input {
-            value: frame.registers.get(reg, lane),
-            from: tracer.makers[depth].get(&reg).copied().flatten(),
-        };
-        let inputs: Vec<Input> = op.inputs.iter().map(input).collect();
+        under
+    }
+
+    fn branch_of(&self, op: &Op, lane: usize) -> Option<Branch> {
+        matches!(op.code, Code::Branch { .. } | Code::Switch(_)).then(|| {
+            let way = |lane| self.block.frame.registers.get(op.inputs[0], lane);
+            let parted = self.block.active.filter(|other| way(other) != way(lane));
+            Branch { splits: !parted.is_empty(), parted_lanes: parted.word(lane / 32) }
+        })
+    }
+
+    fn add_step(&self, tracer: &mut Tracer<'a>, op: &'a Op, lane: usize, under: Option<usize>) {
+        let frame = &self.block.frame;
         let access = op.code.memory().map(|memory| {
             let (address, kind) = (self.address_in(op, memory, lane), kind_of(op));
             let target = self
@@ -126,25 +160,16 @@ impl<'a> Machine<'a> {
                 .filter(|_| kind != AccessKind::Write);
             let (stored_by, last_writer) =
                 (writer.and_then(|writer| writer.2), writer.map(|writer| (writer.0, writer.1)));
-            StepAccess { kind, address, size: memory.size, target, stored_by, last_writer }
+            Box::new(StepAccess { kind, address, size: memory.size, target, stored_by, last_writer })
         });
-        let mut outputs = &op.outputs[..];
-        match (&op.code, frame.caller) {
-            (Code::Call(_), _) => outputs = &[],
-            (Code::Return, Some((caller, pc))) => {
-                tracer.makers.truncate(depth);
-                let results = &self.block.frame_at(caller).function.ops[pc].outputs;
-                tracer.makers[depth - 1].extend(results.iter().zip(&inputs).map(|(&reg, input)| (reg, input.from)));
-            }
-            _ => tracer.makers[depth].extend(outputs.iter().map(|&reg| (reg, Some(index)))),
-        }
-        tracer.pending = Some((frame.id, outputs));
+        tracer.pending = Some((frame.id, if matches!(op.code, Code::Call(_)) { &[] } else { &op.outputs }));
         let argument_offset = if let Code::Argument { offset, .. } = op.code { Some(offset) } else { None };
         tracer.trace.steps.push(Step {
             site: op.site,
             depth: frame.depth,
-            inputs,
             outputs: Vec::new(),
+            branch: self.branch_of(op, lane),
+            under,
             access,
             argument_offset,
         });

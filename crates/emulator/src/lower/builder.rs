@@ -94,7 +94,8 @@ impl<'a, 'b> Builder<'a, 'b> {
     }
 
     fn body(&mut self) {
-        let (first, location) = self.instructions().next().map_or((0, None), |(index, first)| (index, first.location));
+        let (first, mut location) =
+            self.instructions().next().map_or((0, None), |(index, first)| (index, first.location));
         self.enter(first, location);
         // The statements are lowered even after a refusal, and they need the prologue's parameters.
         if let Err(Refusal(what)) = self.lay_out_frame().and(self.prologue()) {
@@ -107,9 +108,14 @@ impl<'a, 'b> Builder<'a, 'b> {
                     let label = self.label_of(index);
                     self.place(label);
                 }
-                Statement::Declare(variable) if variable.space == Space::Param => self.clear_param(&variable.name),
+                Statement::Declare(variable) if variable.space == Space::Param && !variable.dimensions.is_empty() => {
+                    // With a site of its own, it cannot pass for a result of the instruction before it.
+                    self.enter(index, location);
+                    self.clear_param(&variable.name);
+                }
                 Statement::Instruction(instruction) => {
-                    self.enter(index, instruction.location);
+                    location = instruction.location;
+                    self.enter(index, location);
                     self.guarded(instruction);
                 }
                 _ => {}

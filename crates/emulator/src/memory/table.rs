@@ -44,6 +44,7 @@ pub struct DeviceMemory {
     heap_limit: u64,
     journals: Vec<Journal>,
     journal_stamp: u32,
+    pub(crate) is_rehearsing: bool,
     grid_workspace: Option<Arc<Object>>,
     /// The name and the text of an error, for device code that asks.
     pub error_wording: fn(u32) -> [&'static CStr; 2],
@@ -66,6 +67,7 @@ impl DeviceMemory {
             heap_limit: DEFAULT_HEAP_BYTES,
             journals: Vec::new(),
             journal_stamp: 0,
+            is_rehearsing: false,
             grid_workspace: None,
             error_wording: |_| [c"unrecognized error code"; 2],
         }
@@ -273,7 +275,9 @@ impl DeviceMemory {
             self.undo_launch();
         }
         let (journals, changed) = (std::mem::take(&mut self.journals), std::mem::take(&mut self.heap().changed));
+        let was_rehearsing = std::mem::replace(&mut self.is_rehearsing, true);
         let result = launch(self);
+        self.is_rehearsing = was_rehearsing;
         self.undo_launch();
         drop(self.begin_launch(0));
         self.journals = journals;

@@ -1,17 +1,29 @@
 //! The value chain: how one thread came by a bad address or a false condition.
+//!
+//! **Method.** The thread is replayed, in a `-G` build if there is one (`rerun`), and each instruction is linked to those
+//! that made its operands and to the branch that let it run (`replay`). A value is followed back along those links and
+//! named by the build's DWARF (`slice`). The source text only lends spans and spelling, where its shape is the same as
+//! that of what ran (`spelling`). No value comes from the text.
+//!
+//! **Misses.** A chain ends at a load from global or shared memory, and skips all but the first and last turns of a loop.
 
 mod access;
-mod definitions;
-mod evaluate;
+mod address;
+mod arguments;
 mod guards;
-mod numba;
+mod loops;
+mod names;
 mod replay;
 mod rerun;
+mod slice;
+mod spelling;
 mod term;
 
-pub use access::{AccessExpr, Part, Sought, spelled};
-pub use evaluate::{Evaluator, Moment};
+pub use access::{Access, Sought};
+pub use address::{Address, Part};
+pub use arguments::Arguments;
 pub use guards::Guard;
-pub use replay::{Origin, Replay};
-pub use rerun::{is_same_target, replay};
+pub use replay::{Event, Replay};
+pub use rerun::{Lend, Patch, Rerun, is_same_target};
+pub use slice::Slicer;
 pub use term::{Term, TermKind};

@@ -1,145 +1,289 @@
-//! One thread's recorded steps, tied to the statements of the source.
+//! One thread's recorded instructions, each linked to those that it depends on and to the user's source.
 
-use crate::device;
-use crate::source::{Sources, Span};
-use emulator::{AccessKind, Input, Kernel, Stack, Step};
+use crate::device::{self, SourcePlace};
+use crate::draft::SourceCache;
+use crate::source::Span;
+use debuginfo::DebugInfo;
+use emulator::{AccessKind, Branch, Fault, Kernel, Launch, Site, SiteId, Stack, Step, StepAccess, ThreadId, Trace};
+use ptx::{Instruction, Operand, Statement};
 use rustc_hash::FxHashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
-/// How far back a statement's last run is looked for.
-const LOOK_BACK: usize = 200_000;
-const LONGEST_POINTER_PATH: usize = 4096;
+/// The operand number of an instruction's `@p`.
+pub(super) const GUARD: usize = usize::MAX;
 
 pub struct Replay {
-    pub kernel: Arc<Kernel>,
-    pub steps: Vec<Step>,
-    /// Whether the code is unoptimized, so that its operations mirror the source's.
+    pub launch: Launch,
+    pub thread: ThreadId,
+    pub events: Vec<Event>,
+    /// Whether the code is unoptimized, so that its instructions mirror the source.
     pub literal: bool,
-    /// The fault's stack in this kernel, if the last step is the fault.
-    pub reached: Option<Stack>,
-    /// For each step, its entry in `statements`.
-    owners: Vec<usize>,
-    statements: Vec<Option<Span>>,
+    /// The fault at the last event.
+    pub fault: Option<Fault>,
+    sites: FxHashMap<SiteId, SiteFacts>,
 }
 
-/// Where a pointer came from.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
-    /// From this offset in the argument bytes.
-    Argument(u32),
-    /// From memory, by this step.
-    Loaded(usize),
+/// One run of an instruction. All links are indexes of events.
+pub struct Event {
+    pub site: SiteId,
+    pub depth: u32,
+    pub outputs: Vec<u64>,
+    pub access: Option<Box<StepAccess>>,
+    pub argument_offset: Option<u32>,
+    pub branch: Option<Branch>,
+    /// The latest branch that decided whether it would run.
+    pub under: Option<usize>,
+    /// The call that led into its function.
+    pub caller: Option<usize>,
+    /// How many `__syncthreads()` the thread had passed.
+    pub barriers: u32,
+    /// By operand and its element.
+    sources: Vec<((usize, usize), Made)>,
+}
+
+/// One of the results of an event.
+#[derive(Clone, Copy)]
+pub(super) struct Made {
+    pub event: usize,
+    pub element: usize,
+}
+
+struct SiteFacts {
+    lines: Vec<SourcePlace>,
+    is_users: bool,
+    /// Other instructions set its register too, as where two paths meet.
+    is_merge: bool,
+    debug: Arc<DebugInfo>,
+}
+
+/// The registers of a call, and its parameters by name and offset.
+struct Frame<'a> {
+    caller: Option<usize>,
+    makers: FxHashMap<(&'a str, i64), Made>,
+}
+
+pub(super) fn elements(operand: &Operand) -> Vec<&Operand> {
+    match operand {
+        Operand::Vector(items) | Operand::List(items) => items.iter().collect(),
+        Operand::Pair(first, second) => vec![first, second],
+        single => vec![single],
+    }
+}
+
+fn name_in(operand: &Operand) -> Option<&str> {
+    match operand {
+        Operand::Name(name) | Operand::Not(name) | Operand::Address { base: Some(name), .. } => Some(name),
+        _ => None,
+    }
+}
+
+pub(super) fn destinations(instruction: &Instruction) -> Vec<&str> {
+    let only_reads = matches!(instruction.opcode(), "bra" | "brx" | "call")
+        || matches!(instruction.opcode(), "bar" | "barrier") && !instruction.has("red");
+    match instruction.operands.first() {
+        Some(first) if !only_reads && !matches!(first, Operand::Address { .. }) => {
+            elements(first).into_iter().filter_map(name_in).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The name and offset of each element of a parameter that is loaded or stored.
+fn parameter_slot(instruction: &Instruction, operand: usize, element: usize) -> Option<(&str, i64)> {
+    let Operand::Address { base: Some(name), offset } = instruction.operands.get(operand)? else { return None };
+    let bytes = ptx::type_bits(instruction.modifiers().next_back()?)? / 8;
+    instruction.has("param").then_some((name, offset + i64::from(bytes) * element as i64))
+}
+
+/// The names in a call's list of results, and in its list of arguments.
+pub(super) fn call_lists(call: &Instruction) -> [Vec<&str>; 2] {
+    let list = |index: usize| match call.operands.get(index) {
+        Some(Operand::List(items)) => items.iter().filter_map(name_in).collect(),
+        _ => Vec::new(),
+    };
+    [list(0), list(if matches!(call.operands.first(), Some(Operand::List(_))) { 2 } else { 1 })]
+}
+
+fn merge_steps(steps: Vec<Step>) -> Vec<Event> {
+    let (mut events, mut owners) = (Vec::<Event>::new(), Vec::with_capacity(steps.len()));
+    for Step { site, depth, outputs, mut access, argument_offset, branch, under } in steps {
+        access.iter_mut().for_each(|access| access.stored_by = access.stored_by.map(|step| owners[step]));
+        let continues = |last: &&mut Event| {
+            (last.site, last.depth) == (site, depth)
+                && last.branch.or(branch).is_none()
+                && (last.access.is_none() || access.is_none())
+        };
+        if let Some(last) = events.last_mut().filter(continues) {
+            // The copies that deliver a vector's elements must not replace the whole.
+            if outputs.len() >= last.outputs.len() {
+                last.outputs = outputs;
+            }
+            last.access = last.access.take().or(access);
+            last.argument_offset = last.argument_offset.or(argument_offset);
+        } else {
+            let (under, sources) = (under.map(|step| owners[step]), Vec::new());
+            events.push(Event {
+                site,
+                depth,
+                outputs,
+                access,
+                argument_offset,
+                branch,
+                under,
+                caller: None,
+                barriers: 0,
+                sources,
+            });
+        }
+        owners.push(events.len() - 1);
+    }
+    events
+}
+
+fn link(kernel: &Kernel, events: &mut [Event]) {
+    let (mut frames, mut barriers) = (vec![Frame { caller: None, makers: FxHashMap::default() }], 0);
+    for index in 0..events.len() {
+        let (site, depth) = (kernel.site(events[index].site), events[index].depth as usize);
+        frames.resize_with(depth + 1, || Frame { caller: index.checked_sub(1), makers: FxHashMap::default() });
+        let (instruction, caller) = (site.instruction, frames[depth].caller);
+        let lists = || caller.map(|call| call_lists(kernel.site(events[call].site).instruction));
+        let results = destinations(instruction);
+        let mut sources = Vec::new();
+        let mut read = |place, frame: &Frame, key| sources.extend(frame.makers.get(&key).map(|made| (place, *made)));
+        if let Some(guard) = &instruction.guard {
+            read((GUARD, 0), &frames[depth], (&guard.predicate, 0));
+        }
+        for (number, operand) in instruction.operands.iter().enumerate().skip(results.len().min(1)) {
+            for (element, name) in elements(operand).into_iter().map(name_in).enumerate() {
+                name.inspect(|name| read((number, element), &frames[depth], (name, 0)));
+            }
+        }
+        if instruction.opcode() == "ld" && parameter_slot(instruction, 1, 0).is_some() {
+            sources.clear();
+            for element in 0..results.len() {
+                let Some((name, offset)) = parameter_slot(instruction, 1, element) else { continue };
+                let position = site.function.params.iter().position(|own| own.name == name);
+                let maker = match position.zip(lists()) {
+                    Some((position, [_, passed])) => {
+                        passed.get(position).and_then(|name| frames[depth - 1].makers.get(&(*name, offset)))
+                    }
+                    None => frames[depth].makers.get(&(name, offset)),
+                };
+                sources.extend(maker.map(|made| ((1, element), *made)));
+            }
+        }
+        if events[index].branch.is_none() {
+            for (element, name) in results.into_iter().enumerate() {
+                frames[depth].makers.insert((name, 0), Made { event: index, element });
+            }
+            for element in 0..instruction.operands.get(1).map_or(0, |values| elements(values).len()) {
+                let Some((name, offset)) = parameter_slot(instruction, 0, element) else { break };
+                let is_result = site.function.returns.iter().any(|own| own.name == name);
+                let received = lists().filter(|_| is_result).and_then(|[results, _]| results.first().copied());
+                let (frame, name) = received.map_or((depth, name), |name| (depth - 1, name));
+                frames[frame].makers.insert((name, offset), Made { event: index, element });
+            }
+        }
+        (events[index].sources, events[index].caller, events[index].barriers) = (sources, caller, barriers);
+        barriers += u32::from(is_block_barrier(instruction) && events[index].branch.is_none());
+    }
+}
+
+fn is_block_barrier(instruction: &Instruction) -> bool {
+    matches!(instruction.opcode(), "bar" | "barrier") && !instruction.has("warp") && !instruction.has("arrive")
+}
+
+fn writes_by_register(function: &ptx::Function) -> FxHashMap<&str, u32> {
+    let mut writes = FxHashMap::default();
+    for statement in function.body.iter().flatten() {
+        if let Statement::Instruction(instruction) = statement {
+            destinations(instruction).into_iter().for_each(|name| *writes.entry(name).or_default() += 1);
+        }
+    }
+    writes
 }
 
 impl Replay {
-    pub fn new(kernel: Arc<Kernel>, steps: Vec<Step>, reached: Option<Stack>, sources: &mut Sources) -> Replay {
-        let (mut statements, mut by_site) = (vec![None], FxHashMap::default());
-        let mut by_depth: Vec<usize> = Vec::new();
-        let owners = steps.iter().map(|step| {
-            let own = *by_site.entry(step.site).or_insert_with(|| {
-                let place = device::lines(&kernel, step.site, sources).into_iter().next()?;
-                statements.iter().position(|known| *known == place.statement).or_else(|| {
-                    statements.push(place.statement);
-                    Some(statements.len() - 1)
-                })
+    pub(super) fn new(launch: Launch, thread: ThreadId, trace: Trace, cache: &SourceCache) -> Replay {
+        let (kernel, mut events) = (launch.kernel.clone(), merge_steps(trace.steps));
+        link(&kernel, &mut events);
+        let (mut sites, mut writes) = (FxHashMap::default(), FxHashMap::default());
+        for event in &events {
+            sites.entry(event.site).or_insert_with(|| {
+                let site = kernel.site(event.site);
+                let writes = writes.entry(&site.function.name).or_insert_with(|| writes_by_register(site.function));
+                // Each address conversion has a `%tmp` of its own.
+                let is_merge = destinations(site.instruction).iter().any(|name| *name != "%tmp" && writes[name] > 1);
+                let (lines, debug) = (device::lines(&kernel, event.site, cache), cache.debug_info(&kernel, site.unit));
+                SiteFacts { lines, is_users: device::is_users(&site), is_merge, debug }
             });
-            // A step of a library function belongs to the statement that called it.
-            by_depth.resize(step.depth as usize, 0);
-            let owner = own.or(by_depth.last().copied()).unwrap_or(0);
-            by_depth.push(owner);
-            owner
-        });
-        let owners = owners.collect();
-        let literal =
-            steps.first().is_some_and(|step| kernel.site(step.site).unit.target.iter().any(|word| word == "debug"));
-        Replay { kernel, steps, literal, reached, owners, statements }
-    }
-
-    pub fn statement(&self, step: usize) -> Option<&Span> {
-        self.statements[self.owners[step]].as_ref()
-    }
-
-    /// Whether a step is on a line of `statement`.
-    pub fn is_in(&self, step: usize, statement: &Span) -> bool {
-        self.statement(step).is_some_and(|own| own.shares_line(statement))
-    }
-
-    pub fn opcode(&self, step: usize) -> &str {
-        self.kernel.site(self.steps[step].site).instruction.opcode()
-    }
-
-    /// The last step before `before` whose statement is wanted.
-    pub fn last_step(&self, before: usize, wanted: impl Fn(&Span) -> bool) -> Option<usize> {
-        let wanted: Vec<bool> = self.statements.iter().map(|known| known.as_ref().is_some_and(&wanted)).collect();
-        (before.saturating_sub(LOOK_BACK)..before).rev().find(|&step| wanted[self.owners[step]])
-    }
-
-    /// The last run of `statement` before `before`, with the functions that it called.
-    pub fn last_run(&self, statement: &Span, before: usize) -> Option<Range<usize>> {
-        let last = self.last_step(before, |known| known.shares_line(statement))?;
-        let own = (0..=last).rev().take_while(|&step| self.is_in(step, statement));
-        let depth = own.map(|step| self.steps[step].depth).min()?;
-        let inside = |&step: &usize| self.is_in(step, statement) || self.steps[step].depth > depth;
-        Some((0..=last).rev().take_while(inside).last()?..last + 1)
-    }
-
-    /// The input that a step merely passes on.
-    fn passed_on(&self, step: usize) -> Option<Input> {
-        let Step { inputs, access, argument_offset, .. } = &self.steps[step];
-        match (self.opcode(step), access, &inputs[..]) {
-            _ if argument_offset.is_some() => None,
-            ("ld", Some(access), _) => {
-                let store = &self.steps[access.stored_by?];
-                let same_size = store.access.as_ref().is_some_and(|stored| stored.size == access.size);
-                store.inputs.last().copied().filter(|_| same_size && store.inputs.len() <= 2)
-            }
-            ("mov" | "st" | "call" | "ret", None, [only]) => Some(*only),
-            ("cvt" | "cvta" | "ld", None, [first, ..]) => Some(*first),
-            _ => None,
         }
+        let literal = kernel.site(SiteId(0)).unit.target.iter().any(|word| word == "debug");
+        Replay { launch, thread, events, literal, fault: trace.fault, sites }
     }
 
-    /// The step that computed or loaded a value, past those that only moved or converted it.
-    pub fn producer(&self, input: Input) -> Option<usize> {
-        let mut step = input.from?;
-        while let Some(earlier) = self.passed_on(step) {
-            step = earlier.from.filter(|&earlier| earlier < step)?;
-        }
-        Some(step)
+    pub fn site(&self, event: usize) -> Site<'_> {
+        self.launch.kernel.site(self.events[event].site)
     }
 
-    pub fn is_load(&self, step: usize) -> bool {
-        let step = &self.steps[step];
-        !step.outputs.is_empty() && step.access.as_ref().is_some_and(|access| access.kind != AccessKind::Write)
+    pub fn instruction(&self, event: usize) -> &Instruction {
+        self.site(event).instruction
     }
 
-    /// The address, or the callee, that the faulting step was given.
-    pub fn faulting_address(&self) -> Option<Input> {
-        self.steps.last().filter(|_| self.reached.is_some())?.inputs.first().copied()
+    fn facts(&self, event: usize) -> &SiteFacts {
+        &self.sites[&self.events[event].site]
     }
 
-    /// Follows an address back past the offsets that were added to it.
-    pub fn pointer_origin(&self, mut pointer: Input) -> Option<Origin> {
-        for _ in 0..LONGEST_POINTER_PATH {
-            let step = self.producer(pointer)?;
-            let Step { inputs, argument_offset, .. } = &self.steps[step];
-            if let Some(offset) = argument_offset {
-                return Some(Origin::Argument(*offset));
-            }
-            let is_offset = |input: &Input| {
-                let widened = input.from.is_some_and(|from| self.opcode(from) == "cvt");
-                widened || self.producer(*input).is_none_or(|from| matches!(self.opcode(from), "mul" | "shl" | "neg"))
-            };
-            pointer = match self.opcode(step) {
-                _ if self.is_load(step) => return Some(Origin::Loaded(step)),
-                "add" => *inputs.iter().min_by_key(|input| (is_offset(input), input.value >> 32 == 0))?,
-                "mad" => *inputs.last()?,
-                "sub" => *inputs.first()?,
-                "selp" => *inputs.iter().find(|input| input.value == pointer.value)?,
-                _ => return None,
-            };
-        }
-        None
+    /// Whether the user wrote it, and not a library.
+    pub fn is_users(&self, event: usize) -> bool {
+        self.facts(event).is_users
+    }
+
+    pub(super) fn is_merge(&self, event: usize) -> bool {
+        self.facts(event).is_merge
+    }
+
+    pub(super) fn debug(&self, event: usize) -> &DebugInfo {
+        &self.facts(event).debug
+    }
+
+    /// The event and the calls that led to it.
+    pub fn callers(&self, event: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(event), |&event| self.events[event].caller)
+    }
+
+    pub fn stack(&self, event: usize) -> Stack {
+        self.callers(event).map(|event| self.events[event].site).collect()
+    }
+
+    /// The branches that decided whether it would run, the latest first.
+    pub fn branches_above(&self, event: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.events[event].under, |&branch| self.events[branch].under)
+    }
+
+    /// The innermost line of the user's. An event in a library belongs to the line that called it.
+    pub fn place(&self, event: usize) -> Option<&SourcePlace> {
+        self.callers(event).find_map(|event| self.facts(event).lines.first())
+    }
+
+    pub fn statement(&self, event: usize) -> Option<&Span> {
+        self.place(event)?.statement.as_ref()
+    }
+
+    pub(super) fn source(&self, event: usize, operand: usize, element: usize) -> Option<Made> {
+        self.events[event].sources.iter().find(|(place, _)| *place == (operand, element)).map(|(_, made)| *made)
+    }
+
+    pub(super) fn bits(&self, made: Made) -> Option<u64> {
+        let outputs = &self.events[made.event].outputs;
+        outputs.get(made.element).copied().filter(|_| outputs.len() == destinations(self.instruction(made.event)).len())
+    }
+
+    /// The accesses of this kind to a target, each with its offset.
+    pub fn accesses(&self, kind: AccessKind, target: &emulator::Target) -> impl Iterator<Item = (usize, i64)> {
+        self.events.iter().enumerate().filter_map(move |(index, event)| {
+            let (own, offset) = event.access.as_ref().filter(|access| access.kind == kind)?.target.as_ref()?;
+            super::is_same_target(own, target).then_some((index, *offset))
+        })
     }
 }

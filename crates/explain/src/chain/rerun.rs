@@ -1,65 +1,121 @@
-//! Runs a faulting thread again, to learn its values.
+//! Runs a launch again, as it was or with changes to its code.
 
-use crate::LaunchContext;
-use crate::chain::Replay;
+use super::Replay;
+use crate::Process;
 use crate::draft::Locator;
-use emulator::{Fault, FaultKind, Kernel, Launch, Target};
+use emulator::{DeviceMemory, Fault, Launch, Playback, SiteId, Start, Target, ThreadId};
+use ptx::Statement;
+use rustc_hash::FxHashSet;
+use std::cell::{OnceCell, RefCell};
 use std::mem::discriminant;
+use std::sync::Arc;
 
-/// Replays the faulting thread, in unoptimized code if that runs into the same fault. Returns the fault as the
-/// replay met it, since the optimizer may have merged or reordered the accesses of a statement.
-pub fn replay(locator: Locator, fault: &Fault, context: &mut LaunchContext) -> (Option<Replay>, Fault) {
-    let (launch, process) = (context.launch, context.process);
-    let line = |kernel: &Kernel, fault: &Fault| {
-        locator.place(kernel, &fault.stack).map(|place| (place.location.file, place.location.line))
-    };
-    let Some(memory) = context.memory.as_deref_mut() else { return (None, fault.clone()) };
-    let wanted = line(&launch.kernel, fault);
-    let twin = wanted.as_ref().and_then(|_| process.debug_twin(&launch.kernel, memory));
-    let mut unfinished = None;
-    for kernel in twin.into_iter().chain([launch.kernel.clone()]) {
-        // Unoptimized code takes more stack.
-        let stack_limit = launch.stack_limit.max(1 << 16);
-        let launch = Launch { kernel: kernel.clone(), stack_limit, ..launch.clone() };
-        let trace =
-            emulator::Playback::of_last_launch(&launch, memory, locator.settings.seed).trace(fault.thread, &|_| false);
-        let met = trace.fault.filter(|met| is_like(met, fault) && line(&kernel, met) == wanted);
-        let replay = Replay::new(
-            kernel,
-            trace.steps,
-            met.as_ref().map(|met| met.stack.clone()),
-            &mut locator.cache.sources.borrow_mut(),
-        );
-        let Some(met) = met else {
-            unfinished = Some(replay);
-            continue;
-        };
-        let mut fault = fault.clone();
-        if let (FaultKind::Memory(own), FaultKind::Memory(met)) = (&mut fault.kind, met.kind) {
-            (own.access, own.size, own.address, own.offset) = (met.access, met.size, met.address, met.offset);
-            own.reach = own.reach.start.min(met.offset)..own.reach.end.max(met.offset.saturating_add(met.size.into()));
-        }
-        return (Some(replay), fault);
+/// Unoptimized code takes more stack.
+const LEAST_STACK: u64 = 1 << 16;
+
+/// The emulator's memory, for each who needs it in turn.
+pub trait Lend {
+    fn lend(&self, borrower: &mut dyn FnMut(&mut DeviceMemory));
+}
+
+impl Lend for RefCell<&mut DeviceMemory> {
+    fn lend(&self, borrower: &mut dyn FnMut(&mut DeviceMemory)) {
+        borrower(&mut self.borrow_mut());
     }
-    (unfinished, fault.clone())
 }
 
-fn is_like(one: &Fault, other: &Fault) -> bool {
-    let (FaultKind::Memory(one), FaultKind::Memory(other)) = (&one.kind, &other.kind) else {
-        return discriminant(&one.kind) == discriminant(&other.kind);
-    };
-    one.problem == other.problem
-        && match (&one.target, &other.target) {
-            (Some(one), Some(other)) => is_same_target(one, other),
-            (one, other) => one.is_none() && other.is_none(),
+/// PTX statements that take the place of one instruction.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Patch {
+    pub site: SiteId,
+    pub code: String,
+}
+
+pub struct Rerun<'a> {
+    pub launch: Launch,
+    pub locator: Locator<'a>,
+    memory: &'a dyn Lend,
+    /// The module without the functions that the kernel cannot reach, which makes it quick to copy.
+    reachable: OnceCell<Vec<ptx::Module>>,
+}
+
+impl<'a> Rerun<'a> {
+    /// In the `-G` build, if there is one, and then in the code that ran. Each starts from memory as it was before the
+    /// last launch.
+    pub fn both(locator: Locator<'a>, launch: &Launch, memory: &'a dyn Lend, process: &dyn Process) -> Vec<Self> {
+        let mut twin = None;
+        if !launch.kernel.source().locations.is_empty() {
+            memory.lend(&mut |memory| twin = process.debug_twin(&launch.kernel, memory));
         }
+        let rerun = |kernel| {
+            let launch = Launch { kernel, stack_limit: launch.stack_limit.max(LEAST_STACK), ..launch.clone() };
+            Rerun { launch, locator, memory, reachable: OnceCell::new() }
+        };
+        twin.into_iter().chain([launch.kernel.clone()]).map(rerun).collect()
+    }
+
+    /// Records a thread until it ends, or has a fault for which `until` holds.
+    pub fn replay(&self, thread: ThreadId, until: &dyn Fn(&Fault) -> bool) -> Replay {
+        let mut trace = Default::default();
+        self.memory.lend(&mut |memory| {
+            trace = Playback::of_last_launch(&self.launch, memory, self.locator.settings.seed).trace(thread, until);
+        });
+        Replay::new(self.launch.clone(), thread, trace, self.locator.cache)
+    }
+
+    /// Lets `run` launch a kernel with a journal, and then undoes all that it did.
+    pub fn rehearse(&self, run: &mut dyn FnMut(&mut DeviceMemory)) {
+        self.memory.lend(&mut |memory| memory.rehearse(Start::BeforeLastLaunch, &mut *run));
+    }
+
+    pub fn patched(&self, patches: &[Patch]) -> Option<Launch> {
+        let (kernel, module) = (&self.launch.kernel, self.launch.kernel.module());
+        let mut units = self.reachable.get_or_init(|| reachable(&self.launch)).clone();
+        let mut patches: Vec<_> = patches.iter().map(|patch| (kernel.site(patch.site), &patch.code)).collect();
+        patches.sort_by_key(|(site, _)| std::cmp::Reverse(site.statement));
+        for (site, code) in patches {
+            let unit = module.units().iter().position(|unit| std::ptr::eq(&**unit, site.unit))?;
+            let function = site.unit.functions.iter().position(|own| std::ptr::eq(own, site.function))?;
+            let mut statements = ptx::parse_statements(&format!("{{ {code} }}")).ok()?;
+            for statement in &mut statements {
+                if let Statement::Instruction(instruction) = statement {
+                    instruction.location = site.instruction.location;
+                }
+            }
+            let body = units[unit].functions[function].body.as_mut().filter(|body| site.statement < body.len())?;
+            body.splice(site.statement..=site.statement, statements);
+        }
+        Some(Launch { kernel: module.edited(kernel, units.into_iter().map(Arc::new).collect()), ..self.launch.clone() })
+    }
 }
 
+fn reachable(launch: &Launch) -> Vec<ptx::Module> {
+    let reached: FxHashSet<&str> = launch.kernel.functions().map(|function| &*function.name).collect();
+    let pruned = |function: &ptx::Function| match reached.contains(&*function.name) {
+        true => function.clone(),
+        false => ptx::Function { name: function.name.clone(), is_kernel: function.is_kernel, ..Default::default() },
+    };
+    let copy = |unit: &Arc<ptx::Module>| ptx::Module {
+        version: unit.version,
+        target: unit.target.clone(),
+        files: unit.files.clone(),
+        variables: unit.variables.clone(),
+        functions: unit.functions.iter().map(pruned).collect(),
+        ..Default::default()
+    };
+    launch.kernel.module().units().iter().map(copy).collect()
+}
+
+/// Whether they are the same memory, in one build or in two.
 pub fn is_same_target(one: &Target, other: &Target) -> bool {
     match (one, other) {
         (Target::Object(one), Target::Object(other)) => {
             one.id() == other.id() || one.heap_origin().is_some() && one.size() == other.size()
         }
+        (Target::Shared { name: one, dynamic: false, .. }, Target::Shared { name: other, .. }) => {
+            crate::words::identifier(one) == crate::words::identifier(other)
+        }
+        (Target::Shared { .. }, Target::Shared { dynamic, .. }) => *dynamic,
         _ => discriminant(one) == discriminant(other),
     }
 }

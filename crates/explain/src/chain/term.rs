@@ -1,45 +1,157 @@
-//! An integer expression of the source, with the value that each part had in one thread.
+//! A value that one thread had, with what it was computed from.
 
 use crate::source::{IntType, Span, apply};
-use crate::words::number;
+use crate::words::{AXES, number};
+use std::fmt;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Term {
-    pub span: Span,
-    pub value: Option<i128>,
-    pub ty: Option<IntType>,
     pub kind: TermKind,
+    /// Of an integer or a pointer.
+    pub value: Option<i128>,
+    /// How to show a value that is neither.
+    pub(super) shown: Option<String>,
+    pub ty: Option<IntType>,
+    /// The operands that the value follows from.
     pub parts: Vec<Term>,
+    /// What only picked it out: the subscripts of a load, or the condition of a choice.
+    pub pickers: Vec<Term>,
+    /// The names that a variable, argument or function has here. For a load, that of its pointer.
+    pub(super) names: Vec<String>,
+    /// Its own code, if that was found.
+    pub span: Option<Span>,
+    /// The statement that uses it.
+    pub statement: Option<Span>,
+    /// For a variable, the assignment or argument that set it. For a call, what the function returned.
+    pub definition: Option<Span>,
+    /// The event that made it.
+    pub event: Option<usize>,
+    /// The event that uses it, and as which operand.
+    pub user: Option<(usize, usize)>,
+    /// Another path through the code, or another turn of a loop, gives it another value.
+    pub varies: bool,
+    pub is_pointer: bool,
+    pub(super) pointee: Option<debuginfo::TypeId>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum TermKind {
     Constant,
-    /// `threadIdx`, `blockIdx` or a position in the grid, which is below `extent`.
+    /// `threadIdx` or `blockIdx`, which is below `extent`.
     Position {
         axis: usize,
         extent: i128,
         across_blocks: bool,
     },
     /// `blockDim` or `gridDim`.
-    Shape,
-    /// The kernel's parameter at this position.
-    Argument(usize),
-    /// A variable or a function's result. Its one part, if known, is the value that `definition` gave it.
-    Variable {
-        definition: Option<Span>,
+    Shape {
+        axis: usize,
+        across_blocks: bool,
     },
-    /// With the replay's step, if known.
-    Load(Option<usize>),
+    /// The kernel's parameter at this position, or a member of it.
+    Argument(usize),
+    /// Its one part, if known, is the value that it was given.
+    Variable,
+    /// The address of a variable.
+    Symbol,
+    Load,
     Operator(&'static str),
     /// A cast or the chosen arm of a `?:`.
     Conversion,
+    /// Its one part is the result, for an integer. For a floating-point number its parts are the arguments.
+    Call,
+    /// What the earlier turns of a loop have added.
+    Turns,
+    #[default]
     Unknown,
 }
 
+/// From the loosest to the tightest.
+const PRECEDENCE: [&[&str]; 8] = [
+    &["||"],
+    &["&&"],
+    &["|", "^", "&"],
+    &["==", "!="],
+    &["<", "<=", ">", ">="],
+    &["<<", ">>"],
+    &["+", "-"],
+    &["*", "/", "%"],
+];
+
+fn precedence(operator: &str) -> Option<usize> {
+    PRECEDENCE.iter().position(|level| level.contains(&operator))
+}
+
+/// Its code, or else code that would compute the same.
+impl fmt::Display for Term {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(span) = &self.span {
+            return span.unwrapped().fmt(out);
+        }
+        let owner = |across_blocks, names: [&'static str; 2]| names[usize::from(across_blocks)];
+        match (self.kind, &self.parts[..], self.name()) {
+            (TermKind::Position { axis, across_blocks, .. }, ..) => {
+                write!(out, "{}.{}", owner(across_blocks, ["threadIdx", "blockIdx"]), AXES[axis])
+            }
+            (TermKind::Shape { axis, across_blocks }, ..) => {
+                write!(out, "{}.{}", owner(across_blocks, ["blockDim", "gridDim"]), AXES[axis])
+            }
+            (TermKind::Operator(operator), [left, right], _) if precedence(operator).is_some() => {
+                write!(out, "{} {operator} {}", left.as_operand(operator, false), right.as_operand(operator, true))
+            }
+            (TermKind::Operator(name), [left, right], _) => write!(out, "{name}({left}, {right})"),
+            (TermKind::Operator(name), [only], _) => write!(out, "{name}({only})"),
+            (TermKind::Load, _, Some(pointer)) => write!(out, "{pointer}[...]"),
+            (TermKind::Call, _, Some(function)) => write!(out, "{function}(...)"),
+            (_, _, Some(name)) => out.write_str(name),
+            (TermKind::Conversion | TermKind::Call, [only], _) => only.fmt(out),
+            _ => {
+                out.write_str(&self.shown.clone().or(self.value.map(|value| value.to_string())).unwrap_or("...".into()))
+            }
+        }
+    }
+}
+
 impl Term {
-    pub fn leaf(span: &Span, kind: TermKind, value: Option<i128>, ty: Option<IntType>) -> Term {
-        Term { span: span.clone(), value, ty, kind, parts: Vec::new() }
+    pub(super) fn of(kind: TermKind, parts: Vec<Term>) -> Term {
+        Term { kind, parts, ..Term::default() }
+    }
+
+    pub(super) fn integer(kind: TermKind, value: i128, ty: IntType) -> Term {
+        Term { kind, value: Some(ty.wrap(value)), ty: Some(ty), ..Term::default() }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.names.first().map(String::as_str)
+    }
+
+    /// Of a built-in value such as `threadIdx.y`.
+    pub fn axis(&self) -> Option<usize> {
+        match self.kind {
+            TermKind::Position { axis, .. } | TermKind::Shape { axis, .. } => Some(axis),
+            _ => None,
+        }
+    }
+
+    /// Whether its text is the program's own, and no bare number.
+    pub fn is_named(&self) -> bool {
+        match (self.kind, &self.span) {
+            (TermKind::Constant, Some(span)) => span.words().any(|word| word.starts_with(char::is_alphabetic)),
+            (TermKind::Position { .. } | TermKind::Shape { .. }, _) | (_, Some(_)) => true,
+            (TermKind::Variable | TermKind::Argument(_), _) => self.name().is_some(),
+            _ => false,
+        }
+    }
+
+    /// Its text, in parentheses if `operator` would split it.
+    pub fn as_operand(&self, operator: &str, is_right: bool) -> String {
+        let own = match (&self.span, self.uncast().kind) {
+            (Some(span), _) => span.expr().operator().and_then(precedence),
+            (None, TermKind::Operator(own)) => precedence(own),
+            _ => None,
+        };
+        let splits = own.zip(precedence(operator)).is_some_and(|(own, outer)| own < outer + usize::from(is_right));
+        if splits { format!("({self})") } else { self.to_string() }
     }
 
     /// This term and all that it was made from, each before its parts.
@@ -47,26 +159,38 @@ impl Term {
         std::iter::once(self).chain(self.parts.iter().flat_map(Term::walk)).collect()
     }
 
-    /// Like `walk`, but it stops at variables.
+    /// Like `walk`, with what picked each out.
+    pub fn walk_all(&self) -> Vec<&Term> {
+        std::iter::once(self).chain(self.parts.iter().chain(&self.pickers).flat_map(Term::walk_all)).collect()
+    }
+
+    /// Like `walk`, but it stops at variables and calls.
     pub fn walk_expression(&self) -> Vec<&Term> {
-        let parts = self.parts.iter().filter(|_| !matches!(self.kind, TermKind::Variable { .. }));
+        let parts = self.parts.iter().filter(|_| !self.is_boundary());
         std::iter::once(self).chain(parts.flat_map(Term::walk_expression)).collect()
     }
 
-    pub fn definition(&self) -> Option<&Span> {
-        if let TermKind::Variable { definition } = &self.kind { definition.as_ref() } else { None }
+    /// Whether its parts were computed by another statement.
+    pub fn is_boundary(&self) -> bool {
+        matches!(self.kind, TermKind::Variable | TermKind::Call)
     }
 
-    /// Whether it is the same in every thread, as far as is known.
+    /// Whether it is the same in every thread and every turn.
     pub fn is_uniform(&self) -> bool {
         match self.kind {
-            TermKind::Constant | TermKind::Shape | TermKind::Argument(_) => true,
-            _ => !self.parts.is_empty() && self.parts.iter().all(Term::is_uniform),
+            _ if self.varies => false,
+            TermKind::Constant | TermKind::Shape { .. } | TermKind::Argument(_) => true,
+            _ => !self.parts.is_empty() && self.parts.iter().chain(&self.pickers).all(Term::is_uniform),
         }
     }
 
     pub fn is_negative(&self) -> bool {
         self.value.is_some_and(|value| value < 0)
+    }
+
+    /// What it is, past casts.
+    pub fn uncast(&self) -> &Term {
+        self.copies().find(|term| term.kind != TermKind::Conversion).unwrap_or(self)
     }
 
     /// What it is, past casts and plain copies.
@@ -76,10 +200,15 @@ impl Term {
 
     /// This term and those that it is a plain copy of.
     pub fn copies(&self) -> impl Iterator<Item = &Term> {
-        std::iter::successors(Some(self), |term| match (&term.kind, &term.parts[..]) {
-            (TermKind::Variable { .. } | TermKind::Conversion, [only]) => Some(only),
+        std::iter::successors(Some(self), |term| term.copied())
+    }
+
+    pub(super) fn copied(&self) -> Option<&Term> {
+        match (self.kind, &self.parts[..]) {
+            (TermKind::Variable | TermKind::Conversion, [only]) => Some(only),
+            (TermKind::Call, [only]) if self.value.is_some() => Some(only),
             _ => None,
-        })
+        }
     }
 
     /// The two operands, if this applies `operator`.
@@ -90,9 +219,15 @@ impl Term {
         }
     }
 
-    /// Whether the two are the same variable or built-in value.
+    /// Whether the two are one value of the run, or are computed alike from such values.
     pub fn is_same(&self, other: &Term) -> bool {
-        self.value == other.value && self.span.text() == other.span.text()
+        let (one, other) = (self.core(), other.core());
+        let is_alike = match one.kind {
+            TermKind::Load | TermKind::Unknown | TermKind::Turns | TermKind::Variable => one.event == other.event,
+            TermKind::Argument(_) => one.names == other.names,
+            _ => one.parts.len() == other.parts.len() && one.parts.iter().zip(&other.parts).all(|(a, b)| a.is_same(b)),
+        };
+        one.kind == other.kind && one.value == other.value && is_alike
     }
 
     /// Whether `other` went into this term.
@@ -100,11 +235,13 @@ impl Term {
         self.walk().iter().any(|own| own.is_same(other))
     }
 
-    /// The variables, loads and built-in values that this expression names, without following them.
+    /// The variables, loads, built-in values and constants that this expression names, without following them.
     pub fn inputs(&self) -> Vec<&Term> {
         match self.kind {
             TermKind::Operator(_) | TermKind::Conversion => self.parts.iter().flat_map(Term::inputs).collect(),
-            TermKind::Constant => Vec::new(),
+            TermKind::Call if self.definition.is_none() && self.value.is_none() => {
+                self.parts.iter().flat_map(Term::inputs).collect()
+            }
             _ => vec![self],
         }
     }
@@ -115,65 +252,57 @@ impl Term {
             (TermKind::Operator(operator @ ("+" | "-" | "*" | "/" | "<<" | "min" | "max")), [left, right]) => {
                 apply(operator, left.exact()?, right.exact()?)
             }
-            (TermKind::Conversion, [only]) => only.exact(),
+            (TermKind::Conversion, [only]) if only.value.is_some() => only.exact(),
             _ => self.value,
         }
     }
 
     /// The terms that this one grows with in proportion, itself first, each with its factor.
     pub fn linear(&self, factor: i128) -> Vec<(&Term, i128)> {
+        let parts = self.addends(factor).into_iter().flat_map(|(part, factor)| part.linear(factor));
+        std::iter::once((self, factor)).chain(parts).collect()
+    }
+
+    /// One level of [`Term::linear`].
+    pub fn addends(&self, factor: i128) -> Vec<(&Term, i128)> {
         let times = |uniform: &Term| factor.checked_mul(uniform.value.filter(|_| uniform.is_uniform())?);
         let scaled = match (&self.kind, &self.parts[..]) {
-            (TermKind::Variable { .. } | TermKind::Conversion, [only]) => vec![(only, Some(factor))],
+            (_, [only]) if self.copied().is_some() && only.value.is_some() => vec![(only, Some(factor))],
             (TermKind::Operator("+"), [left, right]) => vec![(left, Some(factor)), (right, Some(factor))],
             (TermKind::Operator("-"), [left, right]) => vec![(left, Some(factor)), (right, Some(-factor))],
             (TermKind::Operator("*"), [left, right]) => vec![(left, times(right)), (right, times(left))],
             _ => Vec::new(),
         };
-        let parts = scaled.into_iter().filter_map(|(part, factor)| Some(part.linear(factor?)));
-        std::iter::once((self, factor)).chain(parts.flatten()).collect()
+        scaled.into_iter().filter_map(|(part, factor)| Some((part, factor?))).collect()
     }
 
     /// The greatest value over the launch, if it is a sum of multiples of thread and block indexes.
     pub fn greatest(&self) -> Option<i128> {
         match (&self.kind, &self.parts[..]) {
+            _ if self.varies => None,
             _ if self.is_uniform() => self.value,
             (TermKind::Position { extent, .. }, _) => Some(extent - 1),
-            (TermKind::Variable { .. } | TermKind::Conversion, [only]) => only.greatest(),
+            (_, [only]) if self.copied().is_some() => only.greatest(),
             (TermKind::Operator(operator @ ("+" | "*")), [left, right]) => {
                 apply(operator, left.greatest()?, right.greatest()?)
             }
-            (TermKind::Operator("-"), [left, right]) if right.is_uniform() => Some(left.greatest()? - right.value?),
+            (TermKind::Operator(operator @ ("-" | "/" | ">>")), [left, right]) if right.is_uniform() => {
+                apply(operator, left.greatest()?, right.value?)
+            }
+            (TermKind::Operator("%"), [left, right]) if right.is_uniform() => {
+                Some(left.greatest()?.min(right.value? - 1))
+            }
             _ => None,
         }
     }
 
-    /// Fills in unknown values from the known result, where only one answer is possible.
-    pub fn solve(&mut self, result: i128) {
-        if self.value.is_some() {
-            return;
-        }
-        self.value = Some(result);
-        let solved = match (&self.kind, &self.parts[..]) {
-            (TermKind::Variable { .. } | TermKind::Conversion, [_]) => Some((0, result)),
-            (TermKind::Operator(operator), [left, right]) => match (*operator, left.value, right.value) {
-                ("+", Some(known), None) => Some((1, result - known)),
-                ("+", None, Some(known)) => Some((0, result - known)),
-                ("-", Some(known), None) => Some((1, known - result)),
-                ("-", None, Some(known)) => Some((0, result + known)),
-                ("*", Some(known), None) if known != 0 && result % known == 0 => Some((1, result / known)),
-                ("*", None, Some(known)) if known != 0 && result % known == 0 => Some((0, result / known)),
-                _ => None,
-            },
-            _ => None,
-        };
-        if let Some((part, value)) = solved {
-            self.parts[part].solve(value);
-        }
+    /// Its value for a reader, to whom an address says nothing.
+    pub fn shown(&self) -> Option<String> {
+        self.shown.clone().or(self.value.filter(|_| !self.is_pointer).map(number))
     }
 
     /// "x = -1"
     pub fn stated(&self) -> Option<String> {
-        Some(format!("{} = {}", self.span, number(self.value?)))
+        Some(format!("{self} = {}", self.shown().filter(|_| self.is_named())?))
     }
 }

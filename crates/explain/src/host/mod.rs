@@ -1,9 +1,11 @@
 //! Turns a host stack into the user's own frames, each with the call that it was making.
 
 mod image;
+mod lineage;
 mod names;
 
-pub use names::{allocation_name, host_access, size_argument, value_origin};
+pub use lineage::value_origin;
+pub use names::{accessing_code, allocation_name, host_access, size_argument};
 
 use crate::source::{Expr, FunctionText, LaunchText, Sources, Span, only};
 use crate::words;

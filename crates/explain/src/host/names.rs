@@ -49,8 +49,12 @@ pub fn allocation_name(frames: &Frames) -> Option<String> {
         }
     }
     // The variable of a loop over several pointers names none of them.
-    Some(target.span.text())
-        .filter(|_| !target.declaration().is_some_and(|own| own.is_reference() && own.scope() == Scope::Local))
+    Some(target.span.text()).filter(|_| {
+        !target.declaration().is_some_and(|own| {
+            (own.is_reference() || own.stars() > 1 && target.span.word_before() != "&" && target.name().is_some())
+                && own.scope() == Scope::Local
+        })
+    })
 }
 
 fn holder(frame: &Frame) -> Option<String> {
@@ -69,16 +73,12 @@ pub fn size_argument(call: &Expr) -> Option<&Expr> {
     arguments.get(position)
 }
 
-/// Where a value is written down: for a name, its definition or last assignment; otherwise the expression itself.
-pub fn value_origin(expr: &Expr) -> Span {
-    let variable = expr.name().and_then(|_| expr.declaration());
-    let assignments = variable.map(|variable| variable.assignments()).unwrap_or_default();
-    let last = assignments.into_iter().rev().find(|assignment| !expr.span.is_before(&assignment.span));
-    last.map_or_else(|| expr.span.clone(), |assignment| assignment.span)
-}
-
 /// The expression by which host code went through a pointer, preferably the one called `name`.
 pub fn host_access(frames: &Frames, name: Option<&str>) -> Option<Location> {
+    accessing_code(frames, name).map(|code| code.location()).or_else(|| frames.location())
+}
+
+pub fn accessing_code(frames: &Frames, name: Option<&str>) -> Option<Span> {
     let frame = frames.first()?;
     let exprs: Vec<Expr> =
         frame.code.iter().flat_map(Span::statements).flat_map(|statement| statement.subexpressions()).collect();
@@ -90,8 +90,5 @@ pub fn host_access(frames: &Frames, name: Option<&str>) -> Option<Location> {
     let accesses = || exprs.iter().filter(is_access);
     let named =
         accesses().find(|access| name.is_some_and(|name| access.span.text().trim_start_matches('*').starts_with(name)));
-    named
-        .or_else(|| crate::source::only(accesses()))
-        .map(|access| access.span.location())
-        .or_else(|| frame.location.clone())
+    named.or_else(|| crate::source::only(accesses())).map(|access| access.span.clone())
 }

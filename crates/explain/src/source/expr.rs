@@ -298,6 +298,33 @@ impl Expr {
         }
     }
 
+    pub fn operator(&self) -> Option<&'static str> {
+        if let Node::Binary(operator, ..) = self.node { Some(operator) } else { None }
+    }
+
+    /// The token between its two operands.
+    pub fn operator_token(&self) -> Option<Span> {
+        let Node::Binary(_, left, right) = &self.node else { return None };
+        Some(left.span.until(&right.span)).filter(|between| between.tokens.len() == 1)
+    }
+
+    /// The indexes on the way to this element, the last first.
+    pub fn subscripts(&self) -> Vec<&Expr> {
+        match &self.node {
+            Node::Index(base, index) => {
+                let own = match &index.node {
+                    Node::Opaque(axes) if self.span.is_python() => {
+                        axes.iter().rev().filter(|axis| axis.span.first() != ",").collect()
+                    }
+                    _ => vec![&**index],
+                };
+                [own, if base.declaration().is_some() { Vec::new() } else { base.subscripts() }].concat()
+            }
+            Node::Member(owner, _) if owner.span.word_after() == "." => owner.subscripts(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn without_casts(&self) -> &Expr {
         if let Node::Cast(_, inner) = &self.node { inner.without_casts() } else { self }
     }

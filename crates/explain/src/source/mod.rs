@@ -1,10 +1,12 @@
-//! The user's source text, read just far enough to name things and to follow integer expressions.
+//! The user's source text, read just far enough to find spans and to follow the host's names.
 //!
-//! This is no compiler: it runs no preprocessor and checks no types. Every query may answer "unknown".
+//! This is no compiler: it runs no preprocessor and checks no types, so no value of a kernel's comes from here. Every
+//! query may answer "unknown".
 
 mod callees;
 mod constants;
 mod declarations;
+mod edits;
 mod expr;
 mod lex;
 mod outline;

@@ -38,18 +38,18 @@ impl Declaration {
         uses
     }
 
+    pub fn initial_assignment(&self) -> Option<Assignment> {
+        let value = self.initializer()?;
+        Some(Assignment { span: self.name().through(&value), operator: None, value: Some(value.expr()) })
+    }
+
     /// In the order of the text, its initializer first.
     pub fn assignments(&self) -> Vec<Assignment> {
-        let initial = self.initializer().map(|value| Assignment {
-            span: self.name().through(&value),
-            operator: None,
-            value: Some(value.expr()),
-        });
         let later = self.uses().into_iter().filter(Span::may_be_assigned).filter_map(|found| {
             let changes = found.statement()?.subexpressions();
             changes.iter().filter_map(Expr::assignment).find(|(target, _)| target.span == found).map(|(_, how)| how)
         });
-        initial.into_iter().chain(later).collect()
+        self.initial_assignment().into_iter().chain(later).collect()
     }
 
     /// Whether code that is not in sight may change it.

@@ -334,6 +334,16 @@ impl FunctionText {
         Span::new(&self.file, self.function.body.clone())
     }
 
+    pub fn template_parameters(&self) -> Vec<String> {
+        let start = self.function.whole.start;
+        let end = self.file.skip_template(start + 1).filter(|_| self.file.word(start) == "template");
+        let parameters = end.map(|end| self.file.split(start + 2..end - 1, ",")).unwrap_or_default();
+        let name = |own: Range<usize>| {
+            self.file.word(self.file.split(own.clone(), "=").first().map_or(own.end, |head| head.end) - 1).to_owned()
+        };
+        parameters.into_iter().map(name).collect()
+    }
+
     pub fn is_kernel(&self) -> bool {
         self.head().has("__global__")
     }

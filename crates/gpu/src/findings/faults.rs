@@ -89,11 +89,14 @@ impl State {
             let mut faults = reader.faults(records);
             let replayable = reader.mirror.fill(context, launch.number) && reader.confirm(&mut faults);
             let Mirror { mut memory, launch: emulated, allocations, .. } = reader.mirror;
+            let memory = std::cell::RefCell::new(&mut memory);
             let context = LaunchContext {
                 launch: &emulated,
                 call: &launch.call.clone().unwrap_or_default(),
                 refused_malloc: None,
-                memory: replayable.then_some(&mut memory),
+                memory: replayable.then_some(&memory),
+                graph: None,
+                device: None,
                 process: &Books { state: self, allocations: &allocations },
             };
             if launch.heard {
@@ -337,7 +340,7 @@ impl Reader<'_> {
         let mut confirmed = Vec::new();
         for fault in faults.iter_mut() {
             let met = emulator::Playback::of_last_launch(launch, memory, 0)
-                .trace(fault.thread, &|_| false)
+                .trace(fault.thread, &|_| true)
                 .fault
                 .filter(|met| is_same(met, fault));
             confirmed.push(met.is_some());

@@ -44,7 +44,7 @@ impl Findings {
 
     fn host_fault(&mut self, fault: &HostFault) {
         self.introduce_sources();
-        self.explainer.host_fault(self.reporter, fault);
+        self.explainer.host_fault(self.reporter, fault, None);
     }
 
     pub fn shadowed_symbols(&mut self, kernel: &Kernel, call: &HostCall) {

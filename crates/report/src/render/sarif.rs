@@ -1,7 +1,7 @@
 //! SARIF 2.1.0, as code scanning services read it.
 
 use super::Report;
-use crate::{Finding, Kind, Location};
+use crate::{Edit, Finding, Fix, Kind, Location};
 use serde_json::{Value, json};
 
 pub fn log(report: &Report) -> Value {
@@ -55,13 +55,35 @@ fn result(finding: &Finding) -> Value {
             Some(place)
         })
         .collect();
-    json!({
+    let mut result = json!({
         "ruleId": finding.kind,
         "level": finding.severity,
         "message": message(&text),
         "locations": finding.location.iter().map(location).collect::<Vec<_>>(),
         "relatedLocations": related,
         "occurrenceCount": finding.count,
+    });
+    if !finding.fixes.is_empty() {
+        result["fixes"] = finding.fixes.iter().map(fix).collect();
+    }
+    result
+}
+
+fn fix(fix: &Fix) -> Value {
+    let replacement = |Edit { start, end, text, .. }: &Edit| {
+        let region =
+            json!({"startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column});
+        json!({"deletedRegion": region, "insertedContent": {"text": text}})
+    };
+    let files: std::collections::BTreeSet<&String> = fix.edits.iter().map(|edit| &edit.file).collect();
+    let changes = files.into_iter().map(|file| {
+        let replacements: Value = fix.edits.iter().filter(|edit| edit.file == *file).map(replacement).collect();
+        json!({"artifactLocation": {"uri": uri(file)}, "replacements": replacements})
+    });
+    json!({
+        "description": message(&fix.description),
+        "artifactChanges": changes.collect::<Value>(),
+        "properties": {"evidence": fix.evidence},
     })
 }
 

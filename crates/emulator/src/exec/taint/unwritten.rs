@@ -160,7 +160,7 @@ impl<'a> Machine<'a> {
             let in_library = kernel.info(op.site).foreign && kernel.info(SiteId(0)).foreign;
             if (taint.computed || from_shuffle) && !in_library {
                 return self.report_use(op, lane, taint, Usage::Kept);
-            } else if in_library || memory.order.library {
+            } else if (in_library || memory.order.library) && self.context.options.trial.is_none() {
                 let flag = if taint.computed { &object.garbage } else { &object.sparse };
                 flag.store(true, std::sync::atomic::Ordering::Relaxed);
             }

@@ -1,0 +1,41 @@
+//! Skips from a loop's earlier turn to the value that it started with.
+
+use super::replay::Made;
+use super::{Slicer, Term, TermKind};
+use crate::source::IntType;
+
+impl Slicer<'_> {
+    /// The event that computed an operand, if that reaches it through a register where paths meet, as a counter does.
+    fn carried(&self, event: usize, operand: usize) -> Option<usize> {
+        let (mut maker, mut is_carried) = (self.replay.source(event, operand, 0)?.event, false);
+        loop {
+            is_carried |= self.replay.is_merge(maker);
+            match self.replay.source(maker, 1, 0).filter(|_| self.is_copy(maker)) {
+                Some(copied) => maker = copied.event,
+                None => return is_carried.then_some(maker),
+            }
+        }
+    }
+
+    /// A value from an instruction whose later run is already being followed.
+    pub(super) fn earlier_turn(&self, made: Made) -> Term {
+        let (events, mut term) = (&self.replay.events, self.leaf(made, TermKind::Unknown));
+        let Some(operand) = [1, 2].into_iter().find(|&operand| self.carried(made.event, operand).is_some()) else {
+            return term;
+        };
+        let previous =
+            |&turn: &usize| self.carried(turn, operand).filter(|&maker| events[maker].site == events[turn].site);
+        let first = std::iter::successors(Some(made.event), previous).last().unwrap_or(made.event);
+        let start = self.operand(first, operand, 0);
+        term = term.retyped(start.ty);
+        term.is_pointer = start.is_pointer;
+        match (self.replay.instruction(first).opcode(), term.value.zip(start.value)) {
+            ("add" | "sub", Some((now, then))) => {
+                let turns =
+                    Term { event: Some(made.event), ..Term::integer(TermKind::Turns, now - then, IntType::LONG) };
+                Term { kind: TermKind::Operator("+"), parts: vec![start, turns], ..term }
+            }
+            _ => Term { pickers: vec![start], ..term },
+        }
+    }
+}
