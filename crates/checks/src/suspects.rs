@@ -159,8 +159,8 @@ impl Suspects {
         // Any index can be pushed back into range, so a rarer slip must also explain memory that was left out.
         let is_borne_out = match best.change.slip {
             Slip::Word => self.gain > -NEGLIGIBLE,
-            Slip::Operator | Slip::Size => self.gains(),
-            Slip::Count | Slip::Index => self.gains() && best.is_complete,
+            Slip::Operator => self.gains(),
+            Slip::Size | Slip::Count | Slip::Index => self.gains() && best.is_complete,
         };
         (is_alone && is_borne_out).then_some(&best.change)
     }

@@ -95,6 +95,7 @@ impl Collector<'_> {
             self.change_operator(term);
             if !parent.is_some_and(is_step) || term.is_uniform() {
                 self.change_name(term);
+                self.change_member(term);
             }
             if !is_step(term) && !parent.is_some_and(is_step) {
                 self.change_count(term, parent);
@@ -270,6 +271,19 @@ impl Collector<'_> {
                 self.add(term, event, code, name.clone(), (slip, Effect::Becomes(Some(number), value)));
                 seen.push(name);
             }
+        }
+        Some(())
+    }
+
+    /// `m.height` for `m.width`, also inside a method of `m`.
+    fn change_member(&mut self, term: &Term) -> Option<()> {
+        let (span, member) = (term.span.as_ref()?.unwrapped(), term.core());
+        (member.name()?.rsplit_once('.')?.1 == span.last()).then_some(())?;
+        let user @ (event, number, bits) = self.user_of(term)?;
+        for (name, value) in self.slicer.sibling_members(member) {
+            let code = self.with_operand(user, format!("mov.b{bits} %other, {value}"));
+            let text = span.replacing(&span.last_token(), &name);
+            self.add(term, event, code, text, (Slip::Size, Effect::Becomes(Some(number), value)));
         }
         Some(())
     }

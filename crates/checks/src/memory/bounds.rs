@@ -130,7 +130,8 @@ pub fn explain(scene: &Scene, memory: &MemoryFault, draft: &mut Draft) {
         trials: trials.as_ref(),
     };
     find_cause(&evidence, draft);
-    chain.show_address(address, &subject, Term::is_negative, draft);
+    let is_negative = address.terms().iter().any(|term| term.exact().is_some_and(|index| index < 0));
+    chain.show_address(address, &subject, |term| is_negative && term.is_negative(), draft);
     chain.show_guards(&guards, &address.terms(), draft);
 }
 

@@ -1,6 +1,6 @@
 //! A view of the file system in which some files are edited, so that a copy finds its headers where it always did.
 //!
-//! Each directory above an edited file is made anew, and everything else in it is a link to the real thing.
+//! Each directory above a source or an edited file is made anew, and everything else in it is a link to the real thing.
 
 use super::texts::Texts;
 use crate::cache;
@@ -14,17 +14,20 @@ use tempfile::TempDir;
 pub struct Mirror(TempDir);
 
 impl Mirror {
-    pub fn new(texts: &Texts) -> Result<Mirror> {
+    pub fn new(texts: &Texts, sources: &[PathBuf]) -> Result<Mirror> {
         let mirror = Mirror(cache::temporary_directory(&env::temp_dir().join("cuwhy-fix-"))?);
-        mirror.fill(texts).context("cannot make a copy of the sources").map(|()| mirror)
+        mirror.fill(texts, sources).context("cannot make a copy of the sources").map(|()| mirror)
     }
 
     fn inside(&self, absolute: &Path) -> PathBuf {
         self.0.path().join(absolute.strip_prefix("/").unwrap_or(absolute))
     }
 
-    fn fill(&self, texts: &Texts) -> io::Result<()> {
-        let directories: BTreeSet<&Path> = texts.files().flat_map(|(path, _)| path.ancestors().skip(1)).collect();
+    fn fill(&self, texts: &Texts, sources: &[PathBuf]) -> io::Result<()> {
+        // Through a link to a source's directory, `#include "../x.h"` would lead out of the mirror.
+        let sources: Vec<PathBuf> = sources.iter().map(fs::canonicalize).collect::<io::Result<_>>()?;
+        let files = texts.files().map(|(path, _)| path.as_ref()).chain(sources.iter().map(PathBuf::as_path));
+        let directories: BTreeSet<&Path> = files.flat_map(|path: &Path| path.ancestors().skip(1)).collect();
         directories.iter().try_for_each(|directory| fs::create_dir_all(self.inside(directory)))?;
         texts.files().try_for_each(|(path, text)| fs::write(self.inside(path), text))?;
         let mut others = directories.iter().flat_map(|directory| cache::entries(directory));

@@ -139,8 +139,9 @@ impl Search<'_> {
     }
 
     fn check(&self, texts: &Texts) -> Result<Report> {
-        let (mirror, job) = (Mirror::new(texts)?, unattended((self.job)()));
+        let job = unattended((self.job)());
         let Target::Sources(sources) = &job.target else { unreachable!("the command line takes only sources") };
+        let mirror = Mirror::new(texts, &sources.files)?;
         let files = sources.files.iter().map(|file| mirror.path(file)).collect();
         let flags = crate::compile::with_include_paths(&sources.flags, |path| mirror.path(path));
         let (target, timeout) = (Target::Sources(Sources { files, flags }), job.timeout.or(Some(self.patience)));

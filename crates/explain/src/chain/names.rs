@@ -79,18 +79,37 @@ impl Slicer<'_> {
         typed(variable, self.replay.bits(made), self.replay.debug(made.event), first.ty)
     }
 
+    /// The name, such as `m.width`, and the type of the scalar at `offset` of the kernel's arguments.
+    fn describe_argument(&self, offset: usize) -> Option<(String, TypeId)> {
+        let kernel = &self.replay.launch.kernel;
+        kernel.params().iter().zip(&kernel.source().params).find_map(|(bytes, parameter)| {
+            let inside = offset.checked_sub(bytes.start).filter(|&inside| inside < bytes.len())?;
+            let (variable, inside) = self.variables(0)?.in_symbol(|symbol| symbol == parameter.name, inside as u64)?;
+            let (path, ty) = self.replay.debug(0).scalar_at(variable.ty?, inside)?;
+            Some((format!("{}{path}", variable.name), ty))
+        })
+    }
+
+    /// For a member of a struct that the kernel was passed: the members beside it of the same type, with their values.
+    pub fn sibling_members(&self, member: &Term) -> Vec<(String, i128)> {
+        let known = member.name().and_then(|name| name.rsplit_once('.')).zip(member.ty);
+        let (TermKind::Argument(_), Some(((owner, own), ty))) = (member.kind, known) else { return Vec::new() };
+        let width = ty.bits as usize / 8;
+        let sibling = |(index, bytes): (usize, &[u8])| {
+            let (path, declared) = self.describe_argument(index * width)?;
+            let name =
+                path.strip_prefix(owner)?.strip_prefix('.').filter(|name| *name != own && !name.contains('.'))?;
+            let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | i128::from(byte));
+            (int_type(self.replay.debug(0), declared) == Some(ty)).then(|| (name.to_owned(), ty.wrap(bits)))
+        };
+        self.replay.launch.arguments.chunks_exact(width).enumerate().filter_map(sibling).collect()
+    }
+
     /// The bytes at `offset` of the kernel's arguments.
     pub(super) fn argument(&self, made: Made, offset: u32) -> Term {
         let Some(position) = self.arguments.position_at(offset) else { return self.leaf(made, TermKind::Unknown) };
         let mut term = self.leaf(made, TermKind::Argument(position));
-        let kernel = &self.replay.launch.kernel;
-        let described = kernel.params().iter().zip(&kernel.source().params).find_map(|(bytes, parameter)| {
-            let inside = (offset as usize).checked_sub(bytes.start).filter(|&inside| inside < bytes.len())?;
-            let (variable, inside) = self.variables(0)?.in_symbol(|symbol| symbol == parameter.name, inside as u64)?;
-            let (path, ty) = self.replay.debug(0).scalar_at(variable.ty?, inside)?;
-            Some((format!("{}{path}", variable.name), ty))
-        });
-        if let Some((name, ty)) = described {
+        if let Some((name, ty)) = self.describe_argument(offset as usize) {
             term.names = vec![name];
             return typed(term, self.replay.bits(made), self.replay.debug(0), Some(ty));
         }
