@@ -29,6 +29,9 @@ fn main() {
         fs::write(out.join(name), bytes).unwrap();
     }
     fs::write(out.join("pages.rs"), manual_pages(&workspace.join("crates/checks/src"))).unwrap();
+    let python = package.join("python");
+    watch(python.clone());
+    fs::write(out.join("python.rs"), format!("&[{}]", python_files(&python, &python))).unwrap();
     hasher.write(&build_runtime_facade(&out));
     println!("cargo::rustc-env=CUWHY_LIBRARY_HASH={:016x}", hasher.finish());
 }
@@ -57,6 +60,18 @@ fn manual_pages(checks: &Path) -> String {
     pages.sort();
     let rows = pages.iter().map(|path| format!("({:?}, include_str!({path:?})),", path.file_stem().unwrap()));
     format!("&[{}]", rows.collect::<String>())
+}
+
+/// The relative path and the text of each Python file under `directory`, as the rows of a Rust slice.
+fn python_files(directory: &Path, root: &Path) -> String {
+    let mut paths: Vec<PathBuf> = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    let rows = paths.iter().map(|path| match path.extension() {
+        Some(ending) if ending == "py" => format!("({:?}, include_str!({path:?})),", path.strip_prefix(root).unwrap()),
+        _ if path.is_dir() => python_files(path, root),
+        _ => String::new(),
+    });
+    rows.collect()
 }
 
 /// The loader wants libcudart to define a symbol version, which rustc cannot give a library. So the file of that name

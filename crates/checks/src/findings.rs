@@ -49,9 +49,14 @@ impl Explainer {
         self.cache.resolver.get_mut().add_device_files(files);
     }
 
+    /// Advice is for PyTorch from here on.
+    pub fn speak_of_tensors(&mut self) {
+        self.cache.has_tensors = true;
+    }
+
     /// The innermost frame in the user's own code.
     pub fn locate(&mut self, stack: &HostStack) -> Option<Location> {
-        self.cache.frames(&HostCall { api: "", stack: stack.clone() }).location()
+        self.cache.frames(&HostCall::new("", stack.clone())).location()
     }
 
     /// Reports the faults of a launch that has just run.

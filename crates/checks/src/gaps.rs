@@ -19,12 +19,13 @@ pub enum BlindSpot {
     ChildKernels,
     HostThreads,
     SeveralContexts,
+    OperatorsInGraphs,
 }
 
 impl BlindSpot {
     pub fn check(self) -> Check {
         match self {
-            Self::LargeHostMemory | Self::MappedMemory => Check::Uninit,
+            Self::LargeHostMemory | Self::MappedMemory | Self::OperatorsInGraphs => Check::Uninit,
             Self::SeveralContexts => Check::Memory,
             _ => Check::Race,
         }
@@ -43,6 +44,7 @@ impl BlindSpot {
             }
             Self::ChildKernels => "races between kernels that device code launches",
             Self::HostThreads => "whether a host thread relies on a wait that another thread made",
+            Self::OperatorsInGraphs => "unwritten values that PyTorch's operators read while a CUDA graph is replayed",
             Self::SeveralContexts => "whether memory is used in the context that allocated it",
         }
     }

@@ -89,8 +89,13 @@ impl Run {
 impl<'a> Trials<'a> {
     /// `block` is the one that a sample must have. There are no trials of optimized code, or of too large a block.
     pub fn new(rerun: &'a Rerun<'a>, block: u64) -> Option<Self> {
+        rerun.launch.kernel.site(emulator::SiteId(0)).unit.target.iter().any(|word| word == "debug").then_some(())?;
+        Trials::of_any_build(rerun, block)
+    }
+
+    /// For trials that leave the code as it is.
+    pub fn of_any_build(rerun: &'a Rerun<'a>, block: u64) -> Option<Self> {
         let launch = &rerun.launch;
-        launch.kernel.site(emulator::SiteId(0)).unit.target.iter().any(|word| word == "debug").then_some(())?;
         let mut trials = Trials { rerun, stages: Vec::new(), budget: Cell::new(BUDGET) };
         let (affordable, blocks) = (BUDGET / 8 / operation_cost(launch), launch.blocks());
         if blocks == 1 || launch.is_serial() {

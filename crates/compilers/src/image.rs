@@ -4,7 +4,6 @@ use object::read::archive::ArchiveFile;
 use object::{archive, elf};
 use ptx::fatbin::{self, Error};
 
-const ARCHITECTURE: u32 = 90;
 /// Parts the units of a linked image. The emulator links them when it loads them.
 const SEPARATOR: &str = "\n// cuwhy: next unit\n";
 const DEVICE_RUNTIME: &[u8] = b"cuda_device_runtime";
@@ -14,7 +13,8 @@ const MACHINE: std::ops::Range<usize> = 18..20;
 /// The units in PTX text, a linked image, a fatbin, a host object or an archive.
 pub fn units(bytes: &[u8]) -> Result<Vec<String>, Error> {
     if bytes.starts_with(&fatbin::MAGIC.to_le_bytes()) {
-        fatbin::best_ptx(bytes, ARCHITECTURE)
+        let emulated = process::run::reporter().map(|reporter| reporter.settings().emulated_architecture);
+        fatbin::best_ptx(bytes, emulated.unwrap_or(report::Settings::DEFAULT_ARCHITECTURE))
     } else if is_archive(bytes) {
         in_archive(bytes)
     } else if !bytes.starts_with(&elf::ELFMAG) {

@@ -115,6 +115,9 @@ pub struct SharedOptions {
     /// Vary the emulator's schedule
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// Which GPU to emulate [default: sm_90]
+    #[arg(long, value_name = "ARCH", value_parser = architectures())]
+    emulate: Option<u32>,
     /// How many GPUs to emulate
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MAX_DEVICES))]
     devices: u32,
@@ -143,6 +146,11 @@ pub enum Answer {
 
 fn check_names() -> impl TypedValueParser<Value = Check> {
     PossibleValuesParser::new(Check::ALL.iter().map(|check| check.name())).try_map(|name| name.parse())
+}
+
+fn architectures() -> impl TypedValueParser<Value = u32> {
+    let names = PossibleValuesParser::new(["sm_75", "sm_80", "sm_86", "sm_89", "sm_90"]);
+    names.try_map(|name| name.trim_start_matches("sm_").parse())
 }
 
 fn kind_names() -> Vec<&'static str> {
@@ -204,9 +212,13 @@ impl SharedOptions {
             DeviceName::Cpu => Device::Cpu,
             DeviceName::Gpu => Device::Gpu,
         };
+        if device == Device::Gpu && self.emulate.is_some() {
+            usage_error("`--emulate` is for the CPU emulator; leave out `--device gpu`");
+        }
         Job {
             settings: Settings {
                 seed: self.seed,
+                emulated_architecture: self.emulate.unwrap_or(Settings::DEFAULT_ARCHITECTURE),
                 emulated_devices: self.devices,
                 device_memory: self.device_memory,
                 ..Settings::new(device)

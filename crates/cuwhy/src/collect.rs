@@ -6,11 +6,12 @@ use crate::inbox::Letter;
 use crate::processes::Processes;
 use crate::suppress::Suppressions;
 use regex_lite::Regex;
-use report::render::{Report, UncheckedKernel, counted};
+use report::render::{Report, Terminal, UncheckedKernel, counted};
 use report::{
     ApiErrors, Cause, Check, Event, Evidence, Finding, Incomplete, Kind, Location, Settings, Severity, SharedPulse,
 };
 use std::collections::{BTreeSet, HashMap};
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -52,6 +53,8 @@ pub struct Collector {
     suppressions: Suppressions,
     policy: Policy,
     slots: HashMap<(u32, u64), Slot>,
+    /// The errors that each process has run into since its last [`Event::Recap`].
+    recent: HashMap<u32, BTreeSet<usize>>,
     /// Checks that are off, but whose faults the program ran into.
     unasked: BTreeSet<Check>,
     notes: BTreeSet<String>,
@@ -86,6 +89,7 @@ impl Collector {
             suppressions,
             policy,
             slots: HashMap::new(),
+            recent: HashMap::new(),
             unasked: BTreeSet::new(),
             notes: BTreeSet::new(),
         }
@@ -108,10 +112,10 @@ impl Collector {
     }
 
     pub fn letter(&mut self, letter: Letter) {
-        let Letter { process, event, file, connection, .. } = letter;
+        let Letter { process, event, file, mut connection, .. } = letter;
         let is_heard = !self.policy.root_process_only || process == self.root;
         let Some(event) = event else { return self.lost_event() };
-        if is_heard {
+        if is_heard && !matches!(event, Event::Recap | Event::Note(_)) {
             self.processes.attach(process);
         }
         match event {
@@ -130,13 +134,24 @@ impl Collector {
             Event::Finding { id, finding } => {
                 if let Some(slot) = self.finding(process, *finding) {
                     self.slots.insert((process, id), slot);
+                    self.note_recent(process, id);
                 }
             }
             Event::Repeat { id, times } => match self.slots.get(&(process, id)) {
-                Some(&Slot::Reported(index)) => self.report.findings[index].count += times,
+                Some(&Slot::Reported(index)) => {
+                    self.report.findings[index].count += times;
+                    self.note_recent(process, id);
+                }
                 Some(&Slot::Suppressed(index)) => self.report.suppressed[index].count += times,
                 None => {}
             },
+            Event::Recap => {
+                let recent = self.recent.remove(&process).unwrap_or_default();
+                let text: String =
+                    recent.into_iter().map(|index| Terminal::PLAIN.finding(&self.report.findings[index])).collect();
+                // A process that has died meanwhile needs no answer.
+                let _ = connection.write_all(text.as_bytes());
+            }
             Event::Incomplete(incomplete) => self.incomplete(incomplete),
             Event::Masked(incomplete) => self.masked.push(incomplete),
             Event::NoDevice(_) if self.policy.allows_no_cuda => {}
@@ -154,6 +169,14 @@ impl Collector {
                     self.console.remark(&text);
                 }
             }
+        }
+    }
+
+    fn note_recent(&mut self, process: u32, id: u64) {
+        if let Some(&Slot::Reported(index)) = self.slots.get(&(process, id))
+            && self.report.findings[index].severity == Severity::Error
+        {
+            self.recent.entry(process).or_default().insert(index);
         }
     }
 

@@ -15,7 +15,7 @@ const LIBRARY_NAME: &str = "libcuwhy.so";
 static RUNTIME_FACADE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/facade"));
 const RUNTIME_NAMES: [&str; 3] = ["libcudart.so.11.0", "libcudart.so.12", "libcudart.so.13"];
 const DRIVER_NAMES: [&str; 2] = ["libcuda.so", "libcuda.so.1"];
-const PYTHON_SETUP: &str = include_str!("../python/sitecustomize.py");
+static PYTHON_FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
 /// Findings skip the frames of a directory of this name.
 const PYTHON_DIRECTORY: &str = "site-packages";
 const KEPT_LIBRARIES: usize = 4;
@@ -26,7 +26,7 @@ const GPU_DEFAULTS: [&str; 2] = ["PYTORCH_NO_CUDA_MEMORY_CACHING", "CUPY_COMPILE
 /// the names of NVIDIA's libraries.
 pub fn library(cache: &Cache, device: Device) -> Result<PathBuf> {
     let other = env::var_os("CUWHY_PRELOAD").map(fs::canonicalize).transpose().context("cannot use CUWHY_PRELOAD")?;
-    let name = cache::key(&(device, env!("CUWHY_LIBRARY_HASH"), PYTHON_SETUP, &other));
+    let name = cache::key(&(device, env!("CUWHY_LIBRARY_HASH"), PYTHON_FILES, &other));
     let forbids_code = |about: rustix::fs::StatVfs| about.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC);
     if rustix::fs::statvfs(&cache.root).is_ok_and(forbids_code) {
         let problem = format!("the cache `{}` is mounted noexec, so cuwhy's library cannot load", cache.root.display());
@@ -41,7 +41,8 @@ pub fn library(cache: &Cache, device: Device) -> Result<PathBuf> {
 /// Writes whatever is missing or cut short. The loader would skip such a library, and let the program run unchecked.
 fn unpack(directory: &Path, device: Device, other: Option<&Path>) -> std::result::Result<(), String> {
     let library = directory.join(LIBRARY_NAME);
-    let mut files = vec![(python_setup(directory), PYTHON_SETUP.as_bytes())];
+    let python = PYTHON_FILES.iter().map(|(path, text)| (directory.join(PYTHON_DIRECTORY).join(path), text.as_bytes()));
+    let mut files: Vec<_> = python.collect();
     let mut links = Vec::new();
     match (other, device) {
         (Some(other), _) => links.push((library, other)),

@@ -102,8 +102,9 @@ fn execute(job: &Job, collector: &mut Collector) -> Result<()> {
     let mut command = match &job.target {
         Target::Program(program) => Command::new(program),
         Target::Sources(sources) => {
+            let architecture = gpu.map_or(job.settings.emulated_architecture, |gpu| gpu.architecture);
             let build =
-                compile::build(sources, gpu.map(|gpu| gpu.architecture), &cache, &library, &mut collector.console)?;
+                compile::build(sources, (job.settings.device, architecture), &cache, &library, &mut collector.console)?;
             collector.settings.debug_ptx_command = build.debug_ptx_command();
             collector.settings.is_assembled = true;
             build.substitution.into_iter().for_each(|substitution| collector.incomplete(substitution));

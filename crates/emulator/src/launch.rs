@@ -15,9 +15,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-/// As on an H100.
-pub const MULTIPROCESSORS: u32 = 132;
-
 /// The caller has checked the shape against the device's limits.
 #[derive(Clone)]
 pub struct Launch {
@@ -31,6 +28,14 @@ pub struct Launch {
     pub stack_limit: u64,
     /// Of each thread, which limits how many blocks are resident. 0 if unknown.
     pub registers: u32,
+    pub views: Arc<[View]>,
+}
+
+/// The part of an object that a launch was given, where that is not all of it. It is for an observer to hold it to that.
+pub struct View {
+    pub base: u64,
+    /// In order, from the object's start.
+    pub ranges: Vec<std::ops::Range<u64>>,
 }
 
 impl Launch {
@@ -113,19 +118,6 @@ pub enum Stop {
     Unsupported { stack: Stack, what: String },
     Interrupted(Vec<Wait>),
     Internal(String),
-}
-
-/// How many warps an H100's multiprocessor holds at once. Each quarter of it has 16,384 registers, which it hands out in
-/// eights for each thread.
-pub fn warps_per_multiprocessor(registers: u32) -> u32 {
-    (4 * (16_384 / (32 * registers.max(1).next_multiple_of(8)))).min(64)
-}
-
-pub fn blocks_per_multiprocessor(threads: u32, shared_bytes: u64, registers: u32) -> u32 {
-    const SHARED_BYTES: u64 = 228 << 10;
-    const RESERVED_PER_BLOCK: u64 = 1 << 10;
-    let by_shared = SHARED_BYTES / (shared_bytes.min(SHARED_BYTES).next_multiple_of(128) + RESERVED_PER_BLOCK);
-    (warps_per_multiprocessor(registers) / threads.div_ceil(32).max(1)).min(32).min(by_shared as u32)
 }
 
 /// Lets a core's work run under the observers that the caller makes on that core.

@@ -10,6 +10,7 @@ mod control;
 mod cores;
 mod exec;
 mod fault;
+mod gpu;
 mod lanes;
 mod launch;
 mod lower;
@@ -25,6 +26,7 @@ pub use code::{Kernel, Module, Order, Scope, Site, SiteId, Strength, is_toolkit_
 pub use control::Control;
 pub use exec::SuspectWords;
 pub use fault::*;
+pub use gpu::Gpu;
 pub use lanes::{Geometry, LaneSet, Layout, Pattern, Stripe, bits, vector_backend};
 pub use launch::*;
 pub use memory::{DeviceMemory, HeapOrigin, Object, ObjectKind, Start, mark_at, push_runs};

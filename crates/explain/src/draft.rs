@@ -18,6 +18,8 @@ pub struct SourceCache {
     pub sources: RefCell<Sources>,
     pub resolver: RefCell<Resolver>,
     debug: RefCell<Vec<(Arc<ptx::Module>, Arc<DebugInfo>)>>,
+    /// The process uses PyTorch.
+    pub has_tensors: bool,
     /// Allocations that failed, with the error's name.
     pub failed_allocations: Vec<(HostCall, &'static str)>,
 }

@@ -9,7 +9,7 @@ use crate::source::{Declaration, Expr, FunctionText, LaunchText, Scope, only};
 use crate::subject::{Storage, Subject, heap_block, size_inputs};
 use crate::words::{self, coordinates, shape, unflatten};
 use emulator::{Launch, ObjectKind, SiteId, Target, ThreadId};
-use model::HostCall;
+use model::{HostCall, Passed, Value};
 use report::{Location, Space};
 
 const LONGEST_ARGUMENTS: usize = 90;
@@ -38,7 +38,8 @@ impl<'a> Launched<'a> {
     ) -> Self {
         let (host, name) = (locator.frames(call), launch.kernel.name());
         let function = device::function_named(&launch.kernel, name, &mut locator.cache.sources.borrow_mut());
-        let (arguments, text) = (Arguments::new(launch, function.as_ref()), host.launch(name));
+        let triton = call.passed.as_deref().filter(|passed| passed.is_triton);
+        let (arguments, text) = (Arguments::new(launch, function.as_ref(), triton), host.launch(name));
         Launched {
             locator,
             launch,
@@ -53,6 +54,47 @@ impl<'a> Launched<'a> {
         }
     }
 
+    /// What a script has said of the arguments.
+    pub fn described(&self) -> Option<&'a Passed> {
+        self.call.passed.as_deref()
+    }
+
+    pub fn is_triton(&self) -> bool {
+        self.described().is_some_and(|passed| passed.is_triton)
+    }
+
+    /// What the script calls a described argument, or else its parameter's name.
+    fn argument_name(&self, position: usize) -> Option<String> {
+        let parameter = self.described()?.arguments.get(position)?.name;
+        let is_unpacked = |text: &&LaunchText| text.arguments.iter().any(|own| own.span.first() == "*");
+        let text = self.text.as_ref().filter(|text| self.is_triton() && text.kernel == self.name && !is_unpacked(text));
+        let written = text.and_then(|text| crate::triton::argument(&text.arguments, position, parameter));
+        let plain = written.filter(|own| !own.span.has("(") && !own.span.has("["));
+        Some(plain.map_or(parameter.to_owned(), |own| own.span.text())).filter(|name| !name.is_empty())
+    }
+
+    /// Describes an allocation as the tensor that an access went through.
+    fn adopt_tensor(&self, subject: &mut Subject, access: &Access) -> Option<()> {
+        let (allocation, root) = (subject.allocation.as_ref()?, access.address.as_ref().and_then(|own| own.root.value));
+        let inside =
+            self.described()?.tensors().filter(|(_, own)| own.address.wrapping_sub(allocation.base) < allocation.size);
+        let (position, tensor) = inside.min_by_key(|(_, own)| root != Some(own.address.into()))?;
+        subject.take_tensor(tensor, self.argument_name(position).or(subject.name.clone()));
+        Some(())
+    }
+
+    /// "launched at add.py:20: add[(98,)](x, y, n=1000, BLOCK=64)"
+    fn triton_note(&self, passed: &Passed) -> String {
+        let shown = passed.arguments.iter().enumerate().filter_map(|(position, argument)| match argument.value {
+            Value::Integer(value) => Some(format!("{}={value}", argument.name)),
+            Value::Tensor(_) => self.argument_name(position),
+            Value::Other => Some(argument.name.into()),
+        });
+        let (grid, shown) = (self.launch.grid, shown.collect::<Vec<_>>().join(", "));
+        let grid = if grid[1..] == [1, 1] { format!("({},)", grid[0]) } else { shape(grid).replace(',', ", ") };
+        format!("launched{}: {}[{grid}]({shown})", self.locator.whereabouts(&self.host), self.name)
+    }
+
     pub fn reruns(&self) -> Vec<Rerun<'a>> {
         self.memory.map(|memory| Rerun::both(self.locator, self.launch, memory, self.process)).unwrap_or_default()
     }
@@ -63,6 +105,9 @@ impl<'a> Launched<'a> {
 
     /// "launched at bug.cu:36: <<<4, 256>>>(d_x, n=1000)"
     pub fn note(&self) -> String {
+        if let Some(passed) = self.described().filter(|passed| passed.is_triton) {
+            return self.triton_note(passed);
+        }
         let integers = self.arguments.integers();
         let shown = self.arguments.parameters().into_iter().map(|parameter| {
             let name = parameter.name().text();
@@ -108,9 +153,12 @@ impl<'a> Launched<'a> {
         self.passed(position).inspect(|expr| draft.blame_value(expr, &self.host, message));
     }
 
-    /// "thread 3 of block 7"
+    /// "thread 3 of block 7", or Triton's "program 7"
     pub fn thread(&self, id: ThreadId) -> String {
         let Launch { grid, block, .. } = self.launch;
+        if self.is_triton() {
+            return format!("program {}", coordinates(unflatten(id.block, *grid), *grid));
+        }
         let thread = coordinates(unflatten(id.thread.into(), *block), *block);
         format!("thread {thread} of block {}", coordinates(unflatten(id.block, *grid), *grid))
     }
@@ -163,6 +211,7 @@ impl<'a> Launched<'a> {
         } else if subject.element_type.is_none() {
             subject.element = size.max(1).into();
         }
+        self.adopt_tensor(&mut subject, access);
         if subject.name.is_none() && subject.storage == Storage::Allocated {
             subject.name = access.array().map(|array| array.span.text());
         }

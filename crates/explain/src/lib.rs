@@ -18,6 +18,8 @@ pub mod scene;
 pub mod sizing;
 pub mod source;
 pub mod subject;
+pub mod tensors;
+pub mod triton;
 pub mod values;
 pub mod words;
 

@@ -122,6 +122,13 @@ fn moments(launched: &Launched, rerun: &Rerun, fault: &Fault) -> Option<(Moment,
                 |&event: &usize| replay.events[event].access.as_ref().is_some_and(|own| own.last_writer.is_none());
             Moment { event: events.find(is_unwritten)?, replay }
         }
+        FaultKind::Objected(emulator::Objected { bytes: Some(bytes), other: None, .. }) => {
+            let replay = whole(fault.thread);
+            Moment {
+                event: *touching(&replay, bytes.kind, &bytes.target, bytes.offset, bytes.size, &wanted).first()?,
+                replay,
+            }
+        }
         FaultKind::Objected(objected) => {
             let (bytes, earlier) = objected.bytes.as_ref().zip(objected.other)?;
             let (replay, theirs) = (whole(fault.thread), whole(earlier.thread));

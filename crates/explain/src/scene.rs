@@ -141,6 +141,14 @@ impl<'a> Scene<'a> {
         let (Launch { grid, block, .. }, spread) = (self.launch, &self.fault.spread);
         let total = volume(*grid).saturating_mul(volume(*block));
         let (verb, rest) = does.split_at(does.find(' ').unwrap_or(does.len()));
+        if self.is_triton() {
+            let ending = if spread.blocks == 1 { "s" } else { "" };
+            return format!(
+                "{} of {} {verb}{ending}{rest}",
+                number(spread.blocks),
+                words::count(volume(*grid), "program")
+            );
+        }
         if spread.threads <= 1 {
             return format!("1 of {} {verb}s{rest}", words::count(total, "thread"));
         }

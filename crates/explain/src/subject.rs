@@ -5,7 +5,7 @@ use crate::host::{self, Frames};
 use crate::source::{Declaration, Expr, Node, Scope, Span, only};
 use crate::words::{self, count, number};
 use emulator::HeapOrigin;
-use model::{Allocation, MemoryKind};
+use model::{Allocation, MemoryKind, Tensor};
 use report::{Extent, Location, Role, Space};
 use std::ops::Range;
 
@@ -39,6 +39,8 @@ pub struct Subject {
     pub allocated_as: Option<String>,
     pub declaration: Option<Declaration>,
     pub allocation: Option<Allocation>,
+    /// The view of it that a script has.
+    pub tensor: Option<Tensor>,
 }
 
 impl Subject {
@@ -58,6 +60,7 @@ impl Subject {
             allocated_as: None,
             declaration: None,
             allocation: None,
+            tensor: None,
         }
     }
 
@@ -106,6 +109,12 @@ impl Subject {
         }
     }
 
+    /// The line that allocates a tensor may only make a temporary, so the name that it assigns to is dropped.
+    pub fn take_tensor(&mut self, tensor: &Tensor, name: Option<String>) {
+        (self.element, self.element_type) = (tensor.element_bytes, None);
+        (self.tensor, self.name, self.allocated_as) = (Some(tensor.clone()), name, None);
+    }
+
     pub fn take_type(&mut self, array: Option<&Declaration>) {
         let known =
             array.and_then(|array| Some((array.element_type(), array.name().type_size(&array.element_type())?)));
@@ -118,6 +127,7 @@ impl Subject {
     pub fn title(&self) -> String {
         match (&self.name, self.storage, self.space) {
             (Some(name), ..) => format!("`{name}`"),
+            _ if self.tensor.is_some() => "a tensor".into(),
             (_, Storage::DynamicShared, _) => "the dynamic shared memory".into(),
             (_, Storage::Arguments, _) => "the kernel's arguments".into(),
             (_, Storage::Declared, Space::Local) => "a local array".into(),
@@ -164,6 +174,14 @@ impl Subject {
 
     /// "d_image[3]", for a headline.
     pub fn element_at(&self, offset: impl Into<i128>) -> String {
+        let offset = offset.into();
+        if let Some((tensor, allocation)) = self.tensor.as_ref().zip(self.allocation.as_ref()) {
+            return crate::tensors::element_at(
+                self.name.as_deref(),
+                tensor,
+                allocation.base.wrapping_add(offset as u64),
+            );
+        }
         let index = self.index(offset);
         match &self.name {
             Some(name) if self.bytes == self.element && index == 0 => format!("`{name}`"),
@@ -200,7 +218,13 @@ impl Subject {
         };
         let other_name = self.allocated_as.as_ref().filter(|_| !made.is_empty());
         let made = other_name.map_or(made.into(), |name| format!("{made} as `{name}`"));
-        draft.note(format!("{} holds {}{each}{made}{}", self.title(), self.amount(self.bytes), self.whereabouts));
+        draft.note(match &self.tensor {
+            Some(tensor) => {
+                let it = self.name.as_ref().map_or("it".into(), |_| self.title());
+                format!("{it} is {}{made}{}", crate::tensors::describe(tensor), self.whereabouts)
+            }
+            None => format!("{} holds {}{each}{made}{}", self.title(), self.amount(self.bytes), self.whereabouts),
+        });
         draft.relate(Role::Allocated, &self.origin, "");
         draft.finding.space = Some(self.space);
     }

@@ -1,5 +1,7 @@
 //! Where the program called CUDA from.
 
+use crate::Passed;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 /// The host calls that led to an API call, innermost first. Frames of cuwhy itself may be left in.
@@ -12,11 +14,9 @@ pub enum HostStack {
 }
 
 impl HostStack {
-    /// The files, lines and functions that `script` finds behind the `native` stack, or else that itself.
-    pub fn new(native: Arc<[u64]>, script: impl FnOnce(&[u64]) -> Option<Vec<(String, u32, String)>>) -> Self {
-        let frame = |(file, line, function)| ScriptFrame { file, line, function };
-        script(&native)
-            .map_or(HostStack::Native(native), |frames| HostStack::Script(frames.into_iter().map(frame).collect()))
+    /// The frames that `script` finds behind the `native` stack, or else that itself.
+    pub fn new(native: Arc<[u64]>, script: impl FnOnce(&[u64]) -> Option<Arc<[ScriptFrame]>>) -> Self {
+        script(&native).map_or(HostStack::Native(native), HostStack::Script)
     }
 }
 
@@ -26,17 +26,35 @@ impl Default for HostStack {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ScriptFrame {
-    pub file: String,
-    pub line: u32,
-    pub function: String,
-}
+/// The file, line and function.
+pub type ScriptFrame = (String, u32, String);
 
-/// One call of the CUDA API.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// One call of the CUDA API, or one operator of PyTorch's. Two are equal if they are made from the same place.
+#[derive(Clone, Debug, Default)]
 pub struct HostCall {
     /// The function as the user spells it, such as `cudaMemcpyAsync`.
     pub api: &'static str,
     pub stack: HostStack,
+    /// For a launch whose arguments a script has described.
+    pub passed: Option<Arc<Passed>>,
+}
+
+impl HostCall {
+    pub fn new(api: &'static str, stack: HostStack) -> Self {
+        HostCall { api, stack, passed: None }
+    }
+}
+
+impl PartialEq for HostCall {
+    fn eq(&self, other: &Self) -> bool {
+        self.api == other.api && self.stack == other.stack
+    }
+}
+
+impl Eq for HostCall {}
+
+impl Hash for HostCall {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.api, &self.stack).hash(state);
+    }
 }

@@ -1,6 +1,6 @@
 //! Mistakes that show on the host's side.
 
-use crate::{Allocation, HostCall, Operation, Pointer};
+use crate::{Allocation, BadIndex, HostCall, Operation, Pointer, UnwrittenRead};
 use std::ops::Range;
 
 /// A mistake that shows on the host's side. `call` is where it showed; for host code its `api` is empty.
@@ -58,6 +58,12 @@ pub enum HostFaultKind {
         copied: Range<u64>,
         unwritten: Vec<Range<u64>>,
         verdict: Verdict,
+    },
+    UnwrittenRead(Box<UnwrittenRead>),
+    BadIndex(Box<BadIndex>),
+    /// The operator `call` was given values that break `rule`, which its GPU kernel asserts.
+    BadValues {
+        rule: String,
     },
     /// Host code touched `reach`, which is outside pinned or managed memory.
     HostOverrun {

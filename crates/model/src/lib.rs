@@ -4,8 +4,10 @@ mod calls;
 mod faults;
 mod memory;
 mod streams;
+mod tensors;
 
 pub use calls::*;
 pub use faults::*;
 pub use memory::*;
 pub use streams::*;
+pub use tensors::*;

@@ -63,6 +63,8 @@ pub enum Writer {
     /// A copy from this allocation, of which some bytes had never been written.
     CopyOfUnwritten(Arc<Allocation>),
     Memset,
+    /// One of PyTorch's.
+    Operator,
     Kernel(Store),
 }
 

@@ -18,6 +18,8 @@ pub enum OperationKind {
     EarlyKernel(DeviceCode),
     Copy,
     Memset,
+    /// One of PyTorch's.
+    Operator,
     Free,
     /// `cudaFree` of memory from a pool.
     FreeAtOnce,

@@ -6,7 +6,6 @@ use ptx::fatbin;
 use report::{Cause, Incomplete};
 use runtime::{Code, Result, Status, Unusable};
 
-const ARCHITECTURE: u32 = 90;
 /// The version of a wrapper whose code was linked from several units.
 const LINKED: u32 = 2;
 const DEVICE_RUNTIME_ENTRIES: usize = 6;
@@ -58,7 +57,7 @@ fn without_device_runtime(fatbins: &[u64]) -> &[u64] {
 fn texts(fatbins: &[u64]) -> std::result::Result<Vec<String>, Unusable> {
     let mut texts = Vec::new();
     for &address in without_device_runtime(fatbins) {
-        let found = bytes_at(address).and_then(|bytes| fatbin::best_ptx(bytes, ARCHITECTURE));
+        let found = bytes_at(address).and_then(|bytes| fatbin::best_ptx(bytes, emulator::Gpu::emulated().architecture));
         texts.extend(found.map_err(|error| unusable(&error, process::objects::object_name(address)))?);
     }
     Ok(texts)
@@ -83,8 +82,10 @@ fn unusable(error: &fatbin::Error, file: Option<String>) -> Unusable {
     let message = file.map_or_else(|| error.to_string(), |file| format!("in `{file}`, {error}"));
     match error {
         fatbin::Error::NoPtx(_) => {
-            let remedy =
-                "build it with `-arch=sm_90` or `-gencode arch=compute_90,code=compute_90`, which keep the PTX";
+            let own = emulator::Gpu::emulated().architecture;
+            let remedy = format!(
+                "build it with `-arch=sm_{own}` or `-gencode arch=compute_{own},code=compute_{own}`, which keep the PTX"
+            );
             Unusable {
                 status: Status::NO_KERNEL_IMAGE,
                 incomplete: Box::new(Incomplete::new(Cause::Setup, message).remedy(remedy)),

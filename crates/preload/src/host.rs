@@ -62,6 +62,11 @@ impl Host for Process {
         unsafe { memory.map_host(range.start, range.start as _, range.end - range.start, 0, ObjectKind::Pinned, false) }
     }
 
+    fn take_over(&self, memory: &mut DeviceMemory, address: u64, size: u64) -> Option<Arc<Object>> {
+        // SAFETY: Python has offered these bytes, aligned, and keeps them until it hears that the object is freed.
+        unsafe { memory.allocate_at(address as _, size) }
+    }
+
     fn reserve(&self, size: u64, alignment: u64) -> Option<u64> {
         pages::reserve(size, alignment)
     }

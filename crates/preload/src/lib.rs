@@ -18,3 +18,4 @@ mod redirect;
 mod refused;
 mod signals;
 mod startup;
+mod tensors;

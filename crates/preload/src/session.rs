@@ -84,6 +84,10 @@ impl Entry {
         let per_thread_default = matches!(name.as_bytes(), [.., b'_', b'p', b't', _, _]);
         Entry { api: name.split_at(end).0, per_thread_default }
     }
+
+    pub fn of_operator(name: &'static str) -> Entry {
+        Entry { api: name, per_thread_default: false }
+    }
 }
 
 pub struct Session {

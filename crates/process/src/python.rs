@@ -1,10 +1,15 @@
 //! The calls in progress in a Python interpreter that runs in this process, through CPython's stable interface.
 
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 const MOST_FRAMES: usize = 64;
+const KEPT_STACKS: usize = 1 << 14;
+
+/// The libraries whose own frames tell a user nothing. Triton builds its launchers in its cache.
+const PACKAGE_PATHS: [&str; 5] = ["-packages/", "/libffi", "/lib-dynload/", "/__triton_launcher.", "/cuda_utils."];
 
 type Object = *mut c_void;
 
@@ -66,24 +71,35 @@ impl Interface {
         text.unwrap_or_default()
     }
 
-    fn frames(&self, thread: Object) -> Vec<Frame> {
-        let (mut frames, mut frame) = (Vec::new(), (self.PyThreadState_GetFrame)(thread));
-        while !frame.is_null() && frames.len() < MOST_FRAMES {
-            let code = (self.PyFrame_GetCode)(frame);
-            let line = (self.PyFrame_GetLineNumber)(frame).max(0) as u32;
-            frames.push((self.text(code, c"co_filename"), line, self.text(code, c"co_name")));
-            (self.Py_DecRef)(code);
+    /// PyTorch asks several times for each operator, so a stack's names are read once. Its code objects are kept
+    /// alive, so that their addresses stay theirs.
+    fn frames(&self, thread: Object) -> Arc<[Frame]> {
+        type Stacks = FxHashMap<Vec<(usize, u32)>, Arc<[Frame]>>;
+        static KNOWN: LazyLock<Mutex<Stacks>> = LazyLock::new(Mutex::default);
+        let (mut places, mut frame) = (Vec::with_capacity(MOST_FRAMES), (self.PyThreadState_GetFrame)(thread));
+        while !frame.is_null() && places.len() < MOST_FRAMES {
+            places.push(((self.PyFrame_GetCode)(frame) as usize, (self.PyFrame_GetLineNumber)(frame).max(0) as u32));
             let caller = (self.PyFrame_GetBack)(frame);
             (self.Py_DecRef)(std::mem::replace(&mut frame, caller));
         }
         (self.Py_DecRef)(frame);
+        let mut known = KNOWN.try_lock().ok();
+        let old = known.as_ref().and_then(|known| known.get(&places).cloned());
+        let describe = |&(code, line): &(usize, u32)| {
+            (self.text(code as _, c"co_filename"), line, self.text(code as _, c"co_name"))
+        };
+        let frames = old.clone().unwrap_or_else(|| places.iter().map(describe).collect());
+        match known.as_mut().filter(|known| old.is_none() && known.len() < KEPT_STACKS) {
+            Some(known) => drop(known.insert(places, frames.clone())),
+            None => places.iter().for_each(|&(code, _)| (self.Py_DecRef)(code as _)),
+        }
         frames
     }
 }
 
 /// This thread's Python calls, innermost first. It takes the interpreter's lock, so other threads must take any
 /// lock that the caller holds with [`lock`].
-fn frames() -> Option<Vec<Frame>> {
+fn frames() -> Option<Arc<[Frame]>> {
     let (python, thread) = interpreter()?;
     let lock = (python.PyGILState_Ensure)();
     // A collection could run a finalizer that calls CUDA, and an exception may be on its way up.
@@ -117,7 +133,7 @@ fn while_others_run<T>(wait: impl FnOnce() -> T) -> T {
 
 /// This thread's Python calls, if the native `stack` leads from this library into an installed package or into `ctypes`. A call
 /// from an extension of the user's own is better told by its native frames.
-pub fn frames_behind(stack: &[u64]) -> Option<Vec<Frame>> {
+pub fn frames_behind(stack: &[u64]) -> Option<Arc<[Frame]>> {
     interpreter()?;
     let library = |address: u64| {
         // SAFETY: zeros are a valid `Dl_info`, and a name that is filled in is that of a loaded object.
@@ -131,7 +147,7 @@ pub fn frames_behind(stack: &[u64]) -> Option<Vec<Frame>> {
         *CALLERS.try_lock().ok()?.entry(*address).or_insert_with(|| {
             let path = library(*address).filter(|path| Some(path) != library(&raw const CALLERS as u64).as_ref())?;
             let is_libc = path.contains("/libc.so");
-            (!is_libc).then(|| ["-packages/", "/libffi", "/lib-dynload/"].iter().any(|part| path.contains(part)))
+            (!is_libc).then(|| PACKAGE_PATHS.iter().any(|part| path.contains(part)))
         })
     };
     stack.iter().find_map(is_package).unwrap_or(true).then(frames)?

@@ -1,7 +1,7 @@
-//! Runs cuwhy's set-up script in an interpreter that ignores `PYTHONPATH`, and hears of it when the script fails.
+//! Runs cuwhy's set-up script in an interpreter that ignores `PYTHONPATH`, and passes on what the script has to say.
 
 use crate::run::reporter;
-use report::{Cause, Incomplete};
+use report::{Cause, Event, Incomplete};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -46,13 +46,28 @@ extern "C" fn on_audit(event: *const c_char, _: *mut c_void, _: *mut c_void) -> 
 
 fn run_script() -> Option<c_int> {
     let path = reporter()?.settings().python_setup.as_os_str().as_encoded_bytes();
-    let code = format!("exec(__import__('io').FileIO(bytes({path:?})).readall(), {{'__name__': 'cuwhy'}})");
+    let code = format!(
+        "exec(__import__('io').FileIO(bytes({path:?})).readall(), {{'__name__': 'cuwhy', '__file__': bytes({path:?}).decode(errors='surrogateescape')}})"
+    );
     // SAFETY: the type is the one in Python.h, and an audit hook holds the interpreter's lock.
     let run = unsafe { function::<extern "C" fn(*const c_char, *mut c_void) -> c_int>(c"PyRun_SimpleStringFlags") }?;
     Some(run(CString::new(code).ok()?.as_ptr(), std::ptr::null_mut()))
 }
 
-/// The script calls this through ctypes.
+/// The script calls the rest through ctypes. This one shows the user a remark, once.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuwhy_remark(text: *const c_char) {
+    // SAFETY: the script passes a C string.
+    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+    reporter().inspect(|reporter| reporter.send(Event::Note(text.into())));
+}
+
+/// Gives `take` the errors that this process has run into since it last asked, as the user sees them.
+#[unsafe(no_mangle)]
+extern "C" fn cuwhy_recap(take: extern "C" fn(*const u8, usize)) {
+    let text = reporter().map(|reporter| reporter.send_and_wait(Event::Recap, None)).unwrap_or_default();
+    take(text.as_ptr(), text.len());
+}
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuwhy_setup_failed(message: *const c_char) {
     // SAFETY: the script passes a C string.

@@ -31,6 +31,7 @@ fn emulate(probe: &Probe) -> Result<Vec<u64>, String> {
         arguments: to_bytes(&[input.base(), output.base(), handle]),
         cooperative: false,
         stack_limit: 1024,
+        views: Default::default(),
     };
     let options = checks::Options { checks: report::Checks::ALL, ..Default::default() };
     let outcome = checks::run(&launch, &mut memory, options, &Control::default()).outcome;

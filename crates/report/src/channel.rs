@@ -83,6 +83,8 @@ pub enum Event {
     Note(String),
     /// The connection closes when ptxas has answered.
     Assemble(AssemblyRequest),
+    /// The answer is the text of the errors that the process has run into since it last asked.
+    Recap,
 }
 
 /// The sending end of the channel. Any thread may use it at any time.
@@ -167,11 +169,13 @@ impl Reporter {
         self.deliver(event, None);
     }
 
-    /// Returns when the command line has dealt with the event.
-    pub fn send_and_wait(&self, event: Event, at_most: Option<Duration>) {
+    /// Returns when the command line has dealt with the event, with its answer.
+    pub fn send_and_wait(&self, event: Event, at_most: Option<Duration>) -> Vec<u8> {
+        let mut answer = Vec::new();
         if let Some(mut connection) = self.deliver(event, None) {
-            let _ = connection.set_read_timeout(at_most).and_then(|()| connection.read_to_end(&mut Vec::new()));
+            let _ = connection.set_read_timeout(at_most).and_then(|()| connection.read_to_end(&mut answer));
         }
+        answer
     }
 
     fn deliver(&self, event: Event, file: Option<BorrowedFd>) -> Option<UnixStream> {

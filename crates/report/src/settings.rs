@@ -23,6 +23,8 @@ pub struct Settings {
     pub kernels: KernelFilter,
     pub api_errors: ApiErrors,
     pub emulated_devices: u32,
+    /// 86 for `sm_86`.
+    pub emulated_architecture: u32,
     /// The size of each emulated device's memory, if the user set one.
     pub device_memory: Option<u64>,
     /// Private to the user, and kept between runs.
@@ -36,6 +38,8 @@ pub struct Settings {
     pub environment: Vec<Variable>,
     /// The script that prepares Python's packages for checking.
     pub python_setup: PathBuf,
+    /// cuwhy's own executable.
+    pub executable: PathBuf,
     /// cuwhy compiled the program, and ptxas has accepted its code.
     pub is_assembled: bool,
     /// Prints the paths of the program's `-G` PTX, one a line. Empty unless cuwhy compiled the program.
@@ -46,6 +50,8 @@ impl Settings {
     /// The environment variable that holds the settings, as JSON.
     pub const VARIABLE: &str = "CUWHY_SETTINGS";
 
+    pub const DEFAULT_ARCHITECTURE: u32 = 90;
+
     pub fn new(device: Device) -> Self {
         Self {
             device,
@@ -55,6 +61,7 @@ impl Settings {
             kernels: KernelFilter::default(),
             api_errors: ApiErrors::default(),
             emulated_devices: 1,
+            emulated_architecture: Self::DEFAULT_ARCHITECTURE,
             device_memory: None,
             cache_dir: PathBuf::new(),
             working_dir: std::env::current_dir().unwrap_or_default(),
@@ -62,6 +69,7 @@ impl Settings {
             address: Address::default(),
             environment: Vec::new(),
             python_setup: PathBuf::new(),
+            executable: std::env::current_exe().unwrap_or_default(),
             is_assembled: false,
             debug_ptx_command: Vec::new(),
         }

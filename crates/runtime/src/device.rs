@@ -1,13 +1,12 @@
-//! The emulated devices: each an H100, with its limits and its error state.
+//! The emulated devices: their attributes, limits and error state.
 
 use crate::clock::Clock;
 use crate::status::check_flags;
 use crate::{Result, Runtime, Status, shape};
+use emulator::Gpu;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-pub const DEVICE_NAME: &str = "NVIDIA H100 80GB HBM3";
-pub const DEVICE_BYTES: u64 = 85_017_493_504;
 const MOST_L2_FETCH_BYTES: u64 = 128;
 const MOST_PERSISTING_ATTRIBUTE: u32 = 108;
 const PCI_BUS_ATTRIBUTE: u32 = 33;
@@ -19,10 +18,32 @@ static ATTRIBUTES: LazyLock<Vec<(u32, i32)>> = LazyLock::new(|| {
     include_str!("../h100/attributes.tsv").lines().filter_map(row).chain(DRIVER_ATTRIBUTES).collect()
 });
 
+/// The attributes in which the emulated GPU may differ from the H100 that they were recorded on.
+fn own_attribute(attribute: u32) -> Option<i32> {
+    let gpu = Gpu::emulated();
+    let value = match attribute {
+        16 => gpu.multiprocessors,
+        38 => gpu.l2_bytes,
+        39 => 32 * gpu.resident_warps,
+        75 => gpu.architecture / 10,
+        76 => gpu.architecture % 10,
+        81 => gpu.shared_bytes as u32,
+        97 => gpu.opt_in_shared_bytes() as u32,
+        106 => gpu.resident_blocks,
+        MOST_PERSISTING_ATTRIBUTE | 109 if gpu.architecture < 80 => 0,
+        MOST_PERSISTING_ATTRIBUTE => gpu.l2_bytes / 8 * 5,
+        111 => gpu.reserved_shared_bytes as u32,
+        // Clusters and tensor maps.
+        120 | 127 => gpu.has_clusters().into(),
+        _ => return None,
+    };
+    Some(value as i32)
+}
+
 /// The value of a `cudaDeviceAttr`.
 pub fn attribute(attribute: u32, device: usize) -> Option<i32> {
     let (_, value) = ATTRIBUTES.iter().find(|(key, _)| *key == attribute)?;
-    Some(if attribute == PCI_BUS_ATTRIBUTE { device as i32 } else { *value })
+    Some(if attribute == PCI_BUS_ATTRIBUTE { device as i32 } else { own_attribute(attribute).unwrap_or(*value) })
 }
 
 /// A `cudaLimit`.
@@ -67,7 +88,11 @@ pub(crate) struct Device {
 
 impl Device {
     pub fn new(bytes: Option<u64>) -> Self {
-        Device { total_bytes: bytes.unwrap_or(DEVICE_BYTES), limits: Limit::DEFAULTS, ..Device::default() }
+        Device {
+            total_bytes: bytes.unwrap_or(Gpu::emulated().memory_bytes),
+            limits: Limit::DEFAULTS,
+            ..Device::default()
+        }
     }
 }
 
@@ -106,7 +131,7 @@ impl Runtime {
 
     pub fn limit(&mut self, limit: Limit) -> Result<u64> {
         if limit == Limit::SYNC_DEPTH {
-            return Err(Status::UNSUPPORTED_LIMIT.tolerably("an H100 has no limit on the depth of synchronization"));
+            return Err(Status::UNSUPPORTED_LIMIT.tolerably("this GPU has no limit on the depth of synchronization"));
         }
         let value = self.current().limits.get(limit.0 as usize).copied();
         value.ok_or_else(|| Status::INVALID_VALUE.because(format!("{} is no `cudaLimit`", limit.0)))
@@ -124,7 +149,7 @@ impl Runtime {
         };
         Status::INVALID_VALUE.unless(value <= most, &format!("this limit can be at most {most} bytes"))?;
         if limit == Limit::STACK {
-            let is_affordable = value <= shape::AFFORDABLE_STACK_BYTES;
+            let is_affordable = value <= shape::affordable_stack_bytes();
             Status::MEMORY_ALLOCATION
                 .unless(is_affordable, "stacks that large for all resident threads exceed the device's memory")?;
             // An H100 finishes the legacy stream's work before it moves the stacks.
@@ -181,10 +206,15 @@ impl Runtime {
         match *health {
             Health::Sound => Ok(()),
             Health::Failing(status) | Health::Failed(status) => {
-                *health = Health::Failed(status);
+                *health = if self.serves_pytorch { Health::Sound } else { Health::Failed(status) };
                 Err(status.quietly())
             }
         }
+    }
+
+    /// Forgets that kernels have failed, so that the next test can run.
+    pub fn recover(&mut self) {
+        self.devices.iter_mut().for_each(|device| device.health = Health::Sound);
     }
 
     pub(crate) fn count_as_finished(&mut self, clock: &Clock) {

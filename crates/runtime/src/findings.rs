@@ -152,7 +152,7 @@ impl Runtime {
             true => HostFaultKind::HostOverrun { allocation, reach: offset..offset + 1, write },
             false => HostFaultKind::DevicePointerOnHost { allocation, offset, write },
         };
-        self.report(HostCall { api: "", stack }, kind);
+        self.report(HostCall::new("", stack), kind);
         true
     }
 

@@ -43,6 +43,8 @@ pub trait Host: Sync {
 
     /// Shows the program's own memory to the device.
     fn adopt(&self, memory: &mut DeviceMemory, range: Range<u64>) -> Arc<Object>;
+    /// Makes device memory of bytes that Python has offered.
+    fn take_over(&self, memory: &mut DeviceMemory, address: u64, size: u64) -> Option<Arc<Object>>;
 
     /// Sets addresses aside that the host cannot touch.
     fn reserve(&self, size: u64, alignment: u64) -> Option<u64>;

@@ -47,14 +47,13 @@ impl Function {
             .iter()
             .flat_map(|unit| &unit.variables)
             .filter(|variable| variable.space == ptx::Space::Const);
-        let mut targets = module.units().iter().flat_map(|unit| &unit.target);
-        let number = |target: &String| target.strip_prefix("sm_")?.trim_end_matches(char::is_alphabetic).parse().ok();
+        let target = module.units().iter().find_map(|unit| crate::resources::target(unit));
         let required = self.demands.block.map(|block| shape::volume(block) as u32);
         FunctionAttributes {
             constant_bytes: constants.map(ptx::Variable::bytes).sum(),
             most_threads: self.demands.most_threads.or(required).unwrap_or(self.demands.threads_within_registers()),
             registers: self.demands.registers,
-            ptx_target: targets.find_map(number).unwrap_or(90),
+            ptx_target: target.map_or(emulator::Gpu::emulated().architecture, |(_, number)| number),
             carveout: self.carveout,
             cluster_policy: self.cluster_policy,
         }
@@ -66,7 +65,7 @@ impl Function {
         let invalid = Status::INVALID_VALUE;
         match attribute {
             8 => {
-                let most = shape::OPT_IN_SHARED_BYTES.saturating_sub(demands.static_shared);
+                let most = emulator::Gpu::emulated().opt_in_shared_bytes().saturating_sub(demands.static_shared);
                 let bytes = u64::try_from(value).ok().filter(|bytes| *bytes <= most).ok_or_else(|| {
                     invalid.because(format!(
                         "{value} bytes of dynamic shared memory are asked for, and the kernel can have {most}"
@@ -160,6 +159,7 @@ impl Runtime {
             cooperative,
             stack_limit,
             registers: demands.registers,
+            views: self.views(),
         };
         Ok(KernelWork { launch, function, starts_early, device: self.thread.device })
     }

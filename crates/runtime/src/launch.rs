@@ -159,6 +159,12 @@ impl Runtime {
         if let Some(stop) = &outcome.stopped {
             self.report_stop(stop, launch, context);
         }
+        // The program runs on, and what the launch left unwritten follows from its fault.
+        if self.serves_pytorch
+            && outcome.faults.iter().any(|fault| unwritten_object(fault).is_none() && !fault.is_tolerated())
+        {
+            outcome.written.iter().for_each(|(object, _)| self.allocations.record(object).excused = true);
+        }
         let shared_launch = Arc::new(launch.clone());
         for (object, site) in outcome.written.iter().filter(|(object, _)| object.heap_origin().is_none()) {
             let by = Writer::Kernel(Store { launch: shared_launch.clone(), site: *site });
@@ -197,8 +203,7 @@ impl Runtime {
 
     /// Memory that is known to have been left unwritten is one mistake, whatever reads it later.
     fn is_excused(&mut self, fault: &Fault) -> bool {
-        unwritten_object(fault)
-            .is_some_and(|object| !self.findings.reports_unwritten() || self.allocations.record(object).excused)
+        unwritten_object(fault).is_some_and(|object| !self.follows_unwritten(object))
     }
 
     fn check_peers(&mut self, accesses: &[RangeAccess], context: &Context) {
@@ -227,6 +232,8 @@ impl Runtime {
         let reporter = self.findings.reporter.clone();
         // The program's error handling runs only for a fault that the user hears of, or that stops a GPU for certain.
         let heard = checked && reporter.settings().checks.contains(Check::Memory);
+        // PyTorch's allocator puts tensors side by side, so on a GPU the program would seldom hear of it either.
+        let heard = heard && !self.serves_pytorch;
         let mut fatal = outcome.faults.iter().filter(|fault| heard || !matches!(fault.kind, FaultKind::Memory(_)));
         if let Some(status) = fatal.find_map(error_of) {
             self.devices[context.device].health = Health::Failing(status);

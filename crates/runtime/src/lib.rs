@@ -25,13 +25,16 @@ mod kernel;
 mod launch;
 mod ledger;
 mod library;
+mod loans;
 mod memory;
 mod module;
+mod operators;
 mod pool;
 mod query;
 mod races;
 mod ranges;
 mod resources;
+mod shadows;
 pub mod shape;
 mod status;
 mod stream;
@@ -48,7 +51,7 @@ pub use array::{Array, ArrayFlags, Channels};
 pub use capture::CaptureInfo;
 pub use context::DriverContext;
 pub use copy::{Direction, Fill, PitchedAddress, Transfer};
-pub use device::{DEVICE_NAME, Limit, attribute};
+pub use device::{Limit, attribute};
 pub use findings::leaks;
 pub use graph::{Branching, Node};
 pub use graph_exec::Mismatch;
@@ -60,6 +63,8 @@ pub use launch::{KernelWork, error_of};
 pub use library::Link;
 pub use memory::PointerInfo;
 pub use module::{Code, Twins, Unusable};
+pub use operators::{Operand, Operator};
+pub use shadows::Fate;
 pub use shape::Shape;
 pub use status::{Failure, Result, Status, check_flags};
 pub use stream::{LEGACY_STREAM, PER_THREAD_STREAM};
@@ -113,6 +118,10 @@ pub struct Runtime {
     captures: FxHashMap<u64, capture::Capture>,
     graphs: graph::Graphs,
     callbacks: callback::Callbacks,
+    serves_pytorch: bool,
+    loans: loans::Loans,
+    /// What a script has passed to the launches that each thread is making.
+    passed: FxHashMap<u64, Arc<model::Passed>>,
 
     timeline: clock::Timeline,
     unfinished: races::Unfinished,
@@ -131,6 +140,7 @@ pub struct Runtime {
 impl Runtime {
     pub fn new(host: &'static dyn Host, reporter: Arc<Reporter>) -> Self {
         let settings = reporter.settings();
+        emulator::Gpu::choose(settings.emulated_architecture);
         let mut memory = emulator::DeviceMemory::new();
         memory.error_wording = |error| Status(error).wording();
         Runtime {
@@ -156,6 +166,9 @@ impl Runtime {
             captures: Default::default(),
             graphs: Default::default(),
             callbacks: Default::default(),
+            serves_pytorch: false,
+            loans: Default::default(),
+            passed: Default::default(),
             timeline: Default::default(),
             unfinished: Default::default(),
             untracked: Default::default(),
@@ -177,7 +190,8 @@ impl Runtime {
 
     /// The call in progress. Its stack is taken on first use.
     pub fn call(&mut self) -> HostCall {
-        HostCall { api: self.api, stack: self.stack.get_or_insert_with(|| self.host.stack()).clone() }
+        let stack = self.stack.get_or_insert_with(|| self.host.stack()).clone();
+        HostCall { api: self.api, stack, passed: self.passed.get(&self.thread.id).cloned() }
     }
 
     /// The running launch, which a signal handler may interrupt without access to the runtime.

@@ -55,6 +55,10 @@ pub(crate) struct Record {
     pub version: u64,
     /// A write of the host's past its end has been reported.
     pub is_overrun: bool,
+    /// Python has a CPU tensor for its bytes.
+    pub is_lent: bool,
+    /// Where its unwritten elements come from, if it is an operator's result.
+    pub source: Option<Arc<crate::shadows::Source>>,
 }
 
 impl Record {
@@ -107,6 +111,8 @@ impl Allocations {
                 producer: None,
                 version: 0,
                 is_overrun: false,
+                is_lent: false,
+                source: None,
             }
         })
     }
@@ -144,11 +150,21 @@ impl Runtime {
             return Err(Status::MEMORY_ALLOCATION.incomplete(Incomplete::new(Cause::Limit, message)));
         }
         let (free, _) = self.memory_info(self.thread.device);
-        let object = (size <= free).then(|| self.memory.allocate(size)).flatten().ok_or_else(|| {
+        let offered = self.take_offer(size);
+        let allocate = || match offered {
+            Some(address) => self.host.take_over(&mut self.memory, address, size),
+            None => self.memory.allocate(size),
+        };
+        let object = (size <= free).then(allocate).flatten().ok_or_else(|| {
             Status::MEMORY_ALLOCATION.tolerably(format!("{size} bytes were asked for, and the device has {free} free"))
         })?;
         self.current().used_bytes += size;
         self.adopt(&object, origin, 0);
+        if offered.is_some() {
+            let call = self.call();
+            self.note_result(&object, 0..size, &call, model::Writer::Operator);
+            self.allocations.record(&object).is_lent = true;
+        }
         Ok(object)
     }
 
@@ -318,6 +334,8 @@ impl Runtime {
             }
             return;
         }
+        record.source = None;
+        self.loans.ended.extend(record.is_lent.then(|| object.base()));
         self.unfinished.forget(object);
         if object.kind() == ObjectKind::Device {
             self.devices[device].used_bytes -= object.size();

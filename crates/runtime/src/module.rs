@@ -184,6 +184,11 @@ impl Runtime {
             return Ok(loaded.clone());
         }
         let units = self.units(module)?;
+        let emulated = emulator::Gpu::emulated().architecture;
+        let mut targets = units.iter().filter_map(|unit| crate::resources::target(unit));
+        if let Some((name, _)) = targets.find(|(_, number)| (emulated + 1..=90).contains(number)) {
+            return Err(Status::INVALID_PTX.because(format!("the PTX is for {name}, and the device is sm_{emulated}")));
+        }
         if !(self.modules.table.get(module)?.is_own && self.findings.reporter.settings().is_assembled) {
             self.have_judged(module)?;
         }

@@ -137,6 +137,7 @@ impl Runtime {
                     );
                     return Err(Status::MEMORY_ALLOCATION.tolerably(reason));
                 }
+                self.check_reuse(resolved, size)?;
                 let object = self.new_device_object(size, Origin::Pool(pool))?;
                 self.pools.table.get_mut(pool)?.usage.grow(size);
                 object.base()
@@ -148,6 +149,9 @@ impl Runtime {
     pub fn free_in_stream(&mut self, address: u64, stream: Handle) -> Result {
         let is_managed = self.holder(address).is_some_and(|object| object.kind() == emulator::ObjectKind::Managed);
         Status::NOT_SUPPORTED.unless(!is_managed, "managed memory cannot be freed in a stream")?;
+        if let Some(object) = self.holder(address).filter(|_| self.serves_pytorch) {
+            self.defer_races_of_free(&object, stream)?;
+        }
         if address == 0 { self.usable() } else { self.submit(stream, Work::Free(address)) }
     }
 }

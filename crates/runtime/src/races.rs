@@ -112,7 +112,7 @@ impl Unfinished {
     }
 
     /// Those that overlap `later`, that it does not follow, and of which it or they write.
-    fn opposing(&self, later: &RangeAccess, clock: &Clock) -> Vec<&Arc<Pending>> {
+    pub(crate) fn opposing(&self, later: &RangeAccess, clock: &Clock) -> Vec<&Arc<Pending>> {
         let ledger = self.0.get(&later.object.base());
         ledger.map(|ledger| ledger.unordered(&later.ranges, clock, !later.operation.writes)).unwrap_or_default()
     }
@@ -190,7 +190,7 @@ impl Runtime {
         }
     }
 
-    fn report_race(&mut self, earlier: &Pending, later: Operation, range: Range<u64>) {
+    pub(crate) fn report_race(&mut self, earlier: &Pending, later: Operation, range: Range<u64>) {
         let RangeAccess { object, operation, is_certain, .. } = &earlier.access;
         if !is_certain {
             let failure = crate::Status::SUCCESS.incomplete(checks::undecided_race(operation, &later));

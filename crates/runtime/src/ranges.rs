@@ -1,23 +1,12 @@
 //! Sets of bytes, as sorted ranges that do not touch.
 
+pub use model::merged;
 use std::ops::Range;
 
 pub type Ranges = Vec<Range<u64>>;
 
 pub fn single(range: Range<u64>) -> Ranges {
     vec![range]
-}
-
-pub fn merged(mut ranges: Ranges) -> Ranges {
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, kept| {
-        let joins = next.start <= kept.end;
-        if joins {
-            kept.end = kept.end.max(next.end);
-        }
-        joins
-    });
-    ranges
 }
 
 pub fn first_overlap(left: &[Range<u64>], right: &[Range<u64>]) -> Option<Range<u64>> {

@@ -1,16 +1,13 @@
-//! The rules that an H100 holds a launch's shape to.
+//! The rules that a GPU holds a launch's shape to.
 
 use crate::Status;
+use emulator::Gpu;
 use model::Limit;
 
-pub const MULTIPROCESSORS: u64 = 132;
 pub const MOST_THREADS: u32 = 1024;
-/// A block's shared memory, without and with `cudaFuncAttributeMaxDynamicSharedMemorySize`.
+/// A block's shared memory, unless it opts in to more with `cudaFuncAttributeMaxDynamicSharedMemorySize`.
 pub const SHARED_BYTES: u64 = 49_152;
-pub const OPT_IN_SHARED_BYTES: u64 = 232_448;
 pub const MOST_STACK_BYTES: u64 = 512 << 10;
-/// Every thread that can be resident has its stack in the device's memory.
-pub const AFFORDABLE_STACK_BYTES: u64 = crate::device::DEVICE_BYTES / (MULTIPROCESSORS * 2048);
 const MOST_BLOCK: [u32; 3] = [1024, 1024, 64];
 const MOST_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
@@ -41,6 +38,15 @@ pub struct Demands {
     pub stack_bytes: u64,
 }
 
+pub fn multiprocessors() -> u64 {
+    Gpu::emulated().multiprocessors.into()
+}
+
+/// Every thread that can be resident has its stack in the device's memory.
+pub fn affordable_stack_bytes() -> u64 {
+    Gpu::emulated().memory_bytes / (multiprocessors() * u64::from(32 * Gpu::emulated().resident_warps))
+}
+
 pub fn volume(size: [u32; 3]) -> u64 {
     size.iter().fold(1, |product: u64, &axis| product.saturating_mul(axis.into()))
 }
@@ -67,7 +73,7 @@ impl Demands {
 
     /// The largest block that the registers of a multiprocessor suffice for.
     pub fn threads_within_registers(&self) -> u32 {
-        MOST_THREADS.min(32 * emulator::warps_per_multiprocessor(self.registers))
+        MOST_THREADS.min(32 * Gpu::emulated().warps_per_multiprocessor(self.registers))
     }
 
     pub fn largest_cluster(&self) -> u64 {
@@ -77,7 +83,11 @@ impl Demands {
     pub fn blocks_per_multiprocessor(&self, threads: u64, dynamic_shared: u64) -> u32 {
         let fits = (1..=MOST_THREADS.into()).contains(&threads) && dynamic_shared <= self.dynamic_shared_limit();
         if fits {
-            emulator::blocks_per_multiprocessor(threads as u32, self.static_shared + dynamic_shared, self.registers)
+            Gpu::emulated().blocks_per_multiprocessor(
+                threads as u32,
+                self.static_shared + dynamic_shared,
+                self.registers,
+            )
         } else {
             0
         }
@@ -94,7 +104,7 @@ impl Demands {
             return Err((Limit::Registers { registers: self.registers, most }, Status::OUT_OF_RESOURCES));
         }
         for (most, status) in
-            [(MOST_STACK_BYTES, Status::INVALID_VALUE), (AFFORDABLE_STACK_BYTES, Status::MEMORY_ALLOCATION)]
+            [(MOST_STACK_BYTES, Status::INVALID_VALUE), (affordable_stack_bytes(), Status::MEMORY_ALLOCATION)]
         {
             if self.stack_bytes > most {
                 return Err((Limit::LocalMemory { bytes: self.stack_bytes, most }, status));
@@ -102,8 +112,8 @@ impl Demands {
         }
         self.check_cluster(shape).map_err(|clause| (Limit::Other(clause), Status::INVALID_CLUSTER_SIZE))?;
         if shape.cooperative {
-            let most =
-                MULTIPROCESSORS * u64::from(self.blocks_per_multiprocessor(volume(shape.block), shape.dynamic_shared));
+            let most = multiprocessors()
+                * u64::from(self.blocks_per_multiprocessor(volume(shape.block), shape.dynamic_shared));
             if volume(shape.grid) > most {
                 return Err((Limit::Resident { most }, Status::COOPERATIVE_TOO_LARGE));
             }
@@ -127,7 +137,7 @@ impl Demands {
         } else if let Some([x, y, z]) = self.block.filter(|block| *block != shape.block) {
             Limit::Other(format!("the kernel was compiled for blocks of exactly ({x},{y},{z})"))
         } else if shape.dynamic_shared > self.dynamic_shared_limit() {
-            let opt_in = OPT_IN_SHARED_BYTES.saturating_sub(self.static_shared);
+            let opt_in = Gpu::emulated().opt_in_shared_bytes().saturating_sub(self.static_shared);
             Limit::SharedMemory { static_bytes: self.static_shared, most: self.dynamic_shared_limit(), opt_in }
         } else {
             return Ok(());
@@ -142,7 +152,9 @@ impl Demands {
                 Ok(())
             };
         };
-        Err(if self.cluster.is_some_and(|compiled| compiled != cluster) {
+        Err(if !Gpu::emulated().has_clusters() && volume(cluster) > 1 {
+            "clusters need sm_90 or later".into()
+        } else if self.cluster.is_some_and(|compiled| compiled != cluster) {
             format!("the cluster, ({x},{y},{z}), is not the one that the kernel was compiled for")
         } else if !(1..=self.largest_cluster()).contains(&volume(cluster)) {
             format!("the cluster has {} blocks, and may have 1 to {}", volume(cluster), self.largest_cluster())

@@ -282,7 +282,7 @@ impl Watch {
             state.drop_all(self.host);
             // Taking a script's stack waits for its other threads.
             drop(guard);
-            let call = HostCall { api: "", stack: stack() };
+            let call = HostCall::new("", stack());
             let later = Operation { call, what: OperationKind::HostCode, writes: write, stream: Stream::Legacy };
             self.state().news.get_or_insert_default().races.push((earlier, later, range));
             self.has_news.store(true, Relaxed);

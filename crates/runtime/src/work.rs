@@ -24,6 +24,7 @@ pub enum Work {
     Kernel(KernelWork),
     Copy(Transfer),
     Fill(Fill),
+    Operator(crate::Operator),
     Host(Callback),
     Record(Handle),
     Wait(Handle),
@@ -124,7 +125,13 @@ impl Runtime {
             Work::Kernel(kernel) => return self.admit_device().map(|()| self.run_kernel(kernel, context, clock)),
             Work::Copy(transfer) => self.admit_device().and_then(|()| self.run_copy(transfer, context))?,
             Work::Fill(fill) => self.admit_device().and_then(|()| self.run_fill(fill, context))?,
-            Work::Allocate(address) => context.whole(self.revive(*address)?, OperationKind::Allocate),
+            Work::Operator(operator) => self.admit_device().and_then(|()| self.run_operator(operator, context))?,
+            Work::Allocate(address) => {
+                let object = self.revive(*address)?;
+                let is_result =
+                    !self.allocations.record(&object).allocation.writes.is_empty() && context.graph.is_none();
+                context.whole(object, if is_result { OperationKind::Operator } else { OperationKind::Allocate })
+            }
             Work::Free(address) => {
                 let freeable =
                     |origin| matches!(origin, Origin::Malloc | Origin::Pool(_) | Origin::Graph { live: true });

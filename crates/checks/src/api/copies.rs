@@ -42,7 +42,7 @@ fn host_buffer(call: &Call, argument: Option<&Expr>, block: &HostBlock) -> Subje
     let mut subject = Subject::new(block.size, Space::Host, Storage::Allocated);
     let root = argument.map(Expr::root);
     let variable = root.and_then(Expr::declaration);
-    let recorded = block.allocated.clone().map(|stack| call.locator.frames(&HostCall { api: "malloc", stack }));
+    let recorded = block.allocated.clone().map(|stack| call.locator.frames(&HostCall::new("malloc", stack)));
     let written = root.map(value_origin).filter(|origin| root.is_some_and(|root| *origin != root.span));
     let allocation = written.as_ref().and_then(|origin| origin.statement()?.calls("malloc").pop());
     subject.size = allocation.as_ref().and_then(size_argument).map(Expr::expansion).unwrap_or_default();

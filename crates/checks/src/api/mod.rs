@@ -49,6 +49,7 @@ impl crate::Rules for Api {
                 Kind::ApiError
             }
             HostFaultKind::LostOutput { .. } => Kind::LostOutput,
+            HostFaultKind::BadValues { .. } => Kind::Assert,
             _ => return None,
         })
     }
@@ -62,6 +63,10 @@ impl crate::Rules for Api {
             HostFaultKind::InvalidFree { pointer, error } => frees::invalid_free(call, pointer, error, draft),
             HostFaultKind::FailedCall { error, reason, tolerable } => {
                 failed_call(call, error, reason, *tolerable, draft)
+            }
+            HostFaultKind::BadValues { rule } => {
+                draft.headline(format!("an assertion fails in `{}`: {rule}", call.api));
+                draft.note("a GPU says only \"device-side assert triggered\", at some later call");
             }
             HostFaultKind::EarlyTiming { error } => waits::early_timing(call, error, draft),
             HostFaultKind::LostOutput { kernel, text } => waits::lost_output(call, kernel, text, draft),

@@ -1,7 +1,7 @@
 //! The `memory` check: accesses that leave their object or have none.
 //!
 //! A pointer names its object, so the emulator compares each access with exactly that one. It misses an overflow that
-//! stays inside an allocation or array.
+//! stays inside an allocation or array, unless the launch was given a tensor's view of it.
 
 mod alignment;
 mod bounds;
@@ -11,8 +11,10 @@ mod launch_causes;
 mod pointers;
 mod size_causes;
 mod stack;
+mod tensors;
+mod views;
 
-use emulator::{Fault, FaultKind, Problem};
+use emulator::{Fault, FaultKind, Launch, Observer, Problem};
 use explain::call::Call;
 use explain::draft::Draft;
 use explain::scene::Scene;
@@ -22,6 +24,10 @@ use report::Kind;
 pub struct Memory;
 
 impl crate::Rules for Memory {
+    fn observer<'a>(&self, launch: &'a Launch, options: crate::Options) -> Option<Box<dyn Observer + 'a>> {
+        let is_needed = options.has(report::Check::Memory) && !launch.views.is_empty();
+        is_needed.then(|| Box::new(views::Views(&launch.views)) as _)
+    }
     fn kind_in_kernel(&self, fault: &Fault) -> Option<Kind> {
         Some(match &fault.kind {
             FaultKind::Memory(memory) => match memory.problem {
@@ -34,6 +40,7 @@ impl crate::Rules for Memory {
                 Problem::OutOfScope => Kind::UseAfterScope,
             },
             FaultKind::StackOverflow { .. } => Kind::StackOverflow,
+            FaultKind::Objected(_) if views::overrun(fault, &[]).is_some() => Kind::OutOfBounds,
             _ => return None,
         })
     }
@@ -41,7 +48,14 @@ impl crate::Rules for Memory {
     fn explain_in_kernel(&self, scene: &Scene, draft: &mut Draft) {
         match &scene.fault.kind {
             FaultKind::Memory(memory) if memory.problem == Problem::OutOfBounds => {
-                bounds::explain(scene, memory, draft)
+                // Past its storage, the rules for any array tell more of a kernel in C++.
+                if !scene.is_triton() || tensors::overrun(scene, memory, draft).is_none() {
+                    bounds::explain(scene, memory, draft)
+                }
+            }
+            FaultKind::Objected(_) => {
+                views::overrun(scene.fault, &scene.launch.views)
+                    .and_then(|memory| tensors::overrun(scene, &memory, draft));
             }
             FaultKind::Memory(memory) => pointers::explain(scene, memory, draft),
             FaultKind::StackOverflow { needed, limit, depth, function } => {
@@ -57,7 +71,7 @@ impl crate::Rules for Memory {
                 Kind::UseAfterFree
             }
             HostFaultKind::DevicePointerOnHost { .. } => Kind::DevicePointerOnHost,
-            HostFaultKind::HostOverrun { .. } => Kind::OutOfBounds,
+            HostFaultKind::HostOverrun { .. } | HostFaultKind::BadIndex(_) => Kind::OutOfBounds,
             _ => return None,
         })
     }
@@ -67,6 +81,7 @@ impl crate::Rules for Memory {
             HostFaultKind::DevicePointerOnHost { allocation, offset, write } => {
                 host::touched_by_host(call, allocation, *offset, *write, draft)
             }
+            HostFaultKind::BadIndex(bad) => tensors::bad_index(call, bad, draft),
             HostFaultKind::HostOverrun { allocation, reach, write } => {
                 host::overrun_by_host(call, allocation, reach, *write, draft)
             }

@@ -20,6 +20,7 @@ mod flights;
 mod knowledge;
 mod missing;
 mod owners;
+mod programs;
 mod rules;
 mod screen;
 mod scrutiny;
@@ -54,7 +55,7 @@ impl crate::Rules for Races {
 
     fn explain_in_kernel<'a>(&self, scene: &'a Scene<'a>, draft: &mut Draft) {
         if let Some(race) = Race::of(scene.fault) {
-            wording::explain(scene, &race, draft);
+            programs::explain(scene, &race, draft).unwrap_or_else(|| wording::explain(scene, &race, draft));
         }
     }
 

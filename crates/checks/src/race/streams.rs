@@ -43,7 +43,8 @@ impl<'a> Side<'a> {
             Stream::Created { call, .. } => written
                 .as_ref()
                 .map(|own| own.span.text())
-                .or_else(|| Some(locator.frames(call).argument(0)?.root().span.text())),
+                .or_else(|| Some(locator.frames(call).argument(0)?.root().span.text()))
+                .or_else(|| stream_in_scope(&frames)),
             Stream::Legacy => Some("0".into()),
             Stream::PerThread => Some("cudaStreamPerThread".into()),
         };
@@ -98,6 +99,15 @@ impl<'a> Side<'a> {
     }
 }
 
+/// The `side` of the latest `with torch.cuda.stream(side):` before a script's call.
+fn stream_in_scope(frames: &Frames) -> Option<String> {
+    frames.0.iter().filter_map(|frame| frame.code.as_ref()).find_map(|code| {
+        let with =
+            code.conditions().into_iter().find_map(|own| own.span.statement().filter(|own| own.first() == "with"))?;
+        Some(with.calls("stream").first()?.call()?.1.first()?.span.text())
+    })
+}
+
 pub fn race(
     locator: Locator,
     allocation: &Allocation,
@@ -138,7 +148,36 @@ pub fn race(
     }
     subject.describe(draft);
     subject.mark(range.start as i64..range.end as i64, draft);
+    if locator.cache.has_tensors {
+        return remedy_in_pytorch(&subject, &earlier, &later, draft);
+    }
     remedy(locator, &subject, &earlier, &later, draft);
+}
+
+fn remedy_in_pytorch(subject: &Subject, earlier: &Side, later: &Side, draft: &mut Draft) {
+    let [first, second] = [earlier, later].map(|side| match side.operation.stream {
+        Stream::Legacy => "torch.cuda.default_stream()",
+        _ => side.stream.as_deref().unwrap_or("stream"),
+    });
+    let title = subject.title();
+    draft.cause(&later.location, "");
+    draft.cause(&earlier.location, "");
+    match later.operation.what {
+        OperationKind::HostCode => draft.help(format!(
+            "call `{first}.synchronize()` before the host touches {title}, or leave out `non_blocking=True`"
+        )),
+        OperationKind::Free => {
+            draft.headline(format!(
+                "the memory of {title} is given to a new tensor while {} may still be using it",
+                earlier.actor
+            ));
+            draft.help(format!(
+                "call `{}.record_stream({first})` before the last reference to it goes",
+                subject.name.as_deref().unwrap_or("tensor")
+            ));
+        }
+        _ => draft.help(format!("call `{second}.wait_stream({first})` between the two")),
+    }
 }
 
 fn remedy(locator: Locator, subject: &Subject, earlier: &Side, later: &Side, draft: &mut Draft) {

@@ -163,7 +163,7 @@ pub fn deadlock(scene: &Scene, deadlock: &Deadlock, draft: &mut Draft) {
         let blocks = count(volume(scene.launch.grid), "block");
         draft.cause(
             &scene.configured(0),
-            format!("{blocks}, of which an H100 runs only {} at once", number(deadlock.resident_blocks)),
+            format!("{blocks}, of which this GPU runs only {} at once", number(deadlock.resident_blocks)),
         );
         draft.cause(&place, "");
         draft.help("a block must not wait for a later one: split the kernel in two at the wait, or use `cudaLaunchCooperativeKernel` and `grid.sync()` with a grid that fits");

@@ -77,10 +77,9 @@ pub fn blame_unwritten(
     draft: &mut Draft,
 ) {
     let writes = subject.allocation.as_ref().map(|allocation| &allocation.writes[..]).unwrap_or_default();
-    let short = writes
-        .iter()
-        .rev()
-        .find(|write| !matches!(write.by, Writer::Kernel(_)) && write.range.end < offset + subject.element);
+    let short = writes.iter().rev().find(|write| {
+        !matches!(write.by, Writer::Kernel(_)) && subject.tensor.is_none() && write.range.end < offset + subject.element
+    });
     let inherited = writes.iter().rev().find_map(|write| match &write.by {
         Writer::CopyOfUnwritten(source) if write.range.contains(&offset) => Some((write, source)),
         _ => None,
@@ -89,10 +88,10 @@ pub fn blame_unwritten(
         let source = Subject::of_allocation(locator, source, None);
         draft.cause(
             &locator.frames(&write.call),
-            format!("this copies from {}, which is not all written", source.title()),
+            format!("this takes its values from {}, which is not all written", source.title()),
         );
         draft.cause(&source.origin, "allocating does not clear memory");
-        draft.help(format!("fill {} before it is copied", source.title()));
+        draft.help(format!("fill {} before that", source.title()));
     } else if let Some(write) = short {
         let frames = locator.frames(&write.call);
         let size = frames.call().and_then(size_argument).map(|size| size_inputs(size, &frames)).unwrap_or_default();
@@ -124,6 +123,8 @@ pub fn blame_unwritten(
             None => draft
                 .cause(&locator.frames(&write.call), format!("this launch writes only a part of {}", subject.title())),
         }
+    } else if subject.tensor.is_some() {
+        super::tensors::blame_allocation(subject, draft);
     } else if subject
         .allocation
         .as_ref()

@@ -6,6 +6,7 @@
 mod copies;
 mod producer;
 mod reads;
+mod tensors;
 
 pub use copies::is_within_elements;
 
@@ -30,12 +31,15 @@ impl crate::Rules for Uninit {
     }
 
     fn kind_on_host(&self, fault: &HostFault) -> Option<Kind> {
-        matches!(fault.kind, HostFaultKind::UnwrittenCopy { .. }).then_some(Kind::Uninitialized)
+        matches!(fault.kind, HostFaultKind::UnwrittenCopy { .. } | HostFaultKind::UnwrittenRead(_))
+            .then_some(Kind::Uninitialized)
     }
 
     fn explain_on_host(&self, call: &Call, fault: &HostFault, draft: &mut Draft) {
         if let HostFaultKind::UnwrittenCopy { allocation, copied, unwritten, verdict } = &fault.kind {
             copies::copied_to_host(call, allocation, copied, unwritten, *verdict, draft);
+        } else if let HostFaultKind::UnwrittenRead(read) = &fault.kind {
+            tensors::read_by_operator(call, read, draft);
         }
     }
 }

@@ -65,6 +65,13 @@ fn nearest_store(rerun: &Rerun, trials: &Trials, base: u64, offset: u64) -> Opti
 /// `offset` is the first byte of `subject` that is missed.
 pub fn explain(launched: &Launched, store: &Store, subject: &Subject, offset: u64, draft: &mut Draft) {
     let reruns = launched.reruns();
+    if launched.is_triton() {
+        let base = subject.allocation.as_ref().map_or(0, |own| own.base);
+        let trials = reruns.first().and_then(|rerun| Trials::of_any_build(rerun, 0));
+        let is_grid_short =
+            trials.filter(Trials::is_whole).map(|trials| short_axis(launched, &trials, base, offset).is_some());
+        return super::tensors::blame_launch(launched, store, subject, is_grid_short, draft);
+    }
     if reruns.first().and_then(|rerun| replayed(launched, rerun, subject, offset, draft)).is_some() {
         return;
     }
@@ -76,6 +83,15 @@ pub fn explain(launched: &Launched, store: &Store, subject: &Subject, offset: u6
         "make `{}` write every element that is used: check its grid, its guards and its index",
         launched.name
     ));
+}
+
+/// The axis along which one more block would write a byte.
+fn short_axis(launched: &Launched, trials: &Trials, base: u64, offset: u64) -> Option<usize> {
+    (0..3).find(|&axis| {
+        let mut grid = launched.launch.grid;
+        grid[axis] += 1;
+        trials.with_grid(grid).is_some_and(|run| run.written(base).any(|range| range.contains(&offset)))
+    })
 }
 
 fn replayed(launched: &Launched, rerun: &Rerun, subject: &Subject, offset: u64, draft: &mut Draft) -> Option<()> {
@@ -116,11 +132,7 @@ fn replayed(launched: &Launched, rerun: &Rerun, subject: &Subject, offset: u64, 
         }
     };
     let suspects = Suspects::among(suspects::candidates(&slicer, &address.terms(), &guards), &trials, serves);
-    let larger_grid = (0..3).find(|&axis| {
-        let mut grid = launched.launch.grid;
-        grid[axis] += 1;
-        trials.with_grid(grid).is_some_and(|run| fills(&run))
-    });
+    let larger_grid = short_axis(launched, &trials, base, offset);
     let outcome = format!("writes element {} too", number(subject.index(offset)));
     let rounding = larger_grid.and_then(|axis| rounded_down(launched, axis, &guards, draft));
     if rounding.is_some() || suspects.convict(&outcome, draft).is_none() {

@@ -9,6 +9,7 @@ use explain::draft::Draft;
 use explain::scene::Scene;
 use explain::source::Span;
 use explain::subject::{Storage, Subject};
+use explain::triton::MemoryCall;
 use explain::values::Chain;
 use report::{Role, Space};
 use std::collections::BTreeSet;
@@ -61,7 +62,13 @@ pub fn explain(scene: &Scene, fault: &UninitializedUse, draft: &mut Draft) {
         blame(scene, &subject, fault.offset, &access, store.as_ref(), draft);
     }
     draft.settle();
-    if let Some(((slicer, _), address)) = scene.own.as_ref().zip(access.address.as_ref()).filter(|_| fault.written > 0)
+    if scene.is_triton() {
+        let call = scene
+            .statement()
+            .and_then(|code| MemoryCall::find(code, AccessKind::Read, scene.parameter_of(access.address.as_ref())));
+        call.inspect(|call| scene.show_steps(&call.pointer, access.address.as_ref(), scene.fault.thread.block, draft));
+    } else if let Some(((slicer, _), address)) =
+        scene.own.as_ref().zip(access.address.as_ref()).filter(|_| fault.written > 0)
     {
         Chain::new(scene, slicer.replay).show_address(address, &subject, |_| false, draft);
     }

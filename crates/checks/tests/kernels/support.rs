@@ -59,6 +59,7 @@ pub fn bench_with(functions: &str, body: &str, blocks: u32, threads: u32) -> Ben
         arguments: [data.base(), fresh.base()].map(u64::to_le_bytes).concat(),
         cooperative: false,
         stack_limit: 1024,
+        views: Default::default(),
     };
     Bench { memory, module, launch, data, fresh }
 }

@@ -2,9 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-/// The emulator is an H100.
-const EMULATED: u32 = 90;
-
 const PATH_OPTIONS: &[&str] =
     &["-I", "--include-path", "-L", "--library-path", "-isystem", "--system-include", "-include", "--pre-include"];
 const ARCHITECTURE_OPTIONS: &[&str] =
@@ -126,8 +123,7 @@ impl Flags {
     }
 
     /// The newest asked for that both the device and the compiler have, or else the nearest that they have.
-    pub fn architecture(&self, gpu: Option<u32>, compiler_major: u32) -> Architecture {
-        let newest = gpu.unwrap_or(EMULATED);
+    pub fn architecture(&self, newest: u32, compiler_major: u32) -> Architecture {
         let oldest = if compiler_major >= 13 { 75 } else { 50 };
         let number = |name: &str| name.trim_end_matches(char::is_alphabetic).parse::<u32>().ok();
         let asked = self.architectures.iter().filter_map(|name| Some((number(name)?, name)));
@@ -158,14 +154,14 @@ mod tests {
 
     #[test]
     fn the_architecture_is_one_that_can_be_built_and_run() {
-        let chosen = |line| parse(line).architecture(None, 13).built;
+        let chosen = |line| parse(line).architecture(90, 13).built;
         assert_eq!(chosen("-gencode arch=compute_80,code=sm_90"), "80");
-        assert_eq!(parse("-arch=sm_120").architecture(None, 13).refused.unwrap(), "120");
+        assert_eq!(parse("-arch=sm_120").architecture(90, 13).refused.unwrap(), "120");
         assert_eq!(chosen("-arch=sm_80"), "80");
         assert_eq!(chosen("-arch sm_90a"), "90a");
         assert_eq!(chosen("-arch=sm_20"), "75");
         assert_eq!(chosen("-arch=native"), "90");
         assert_eq!(chosen("-gencode arch=compute_86,code=sm_86 -gencode=arch=compute_120,code=sm_120"), "86");
-        assert_eq!(parse("-O2").architecture(Some(89), 12).built, "89");
+        assert_eq!(parse("-O2").architecture(89, 12).built, "89");
     }
 }

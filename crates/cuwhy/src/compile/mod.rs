@@ -17,7 +17,7 @@ use flags::Flags;
 use inputs::Inputs;
 use recipe::Recipe;
 use report::render::printable;
-use report::{Cause, Incomplete};
+use report::{Cause, Device, Incomplete};
 use serde::{Deserialize, Serialize};
 use stamp::Stamp;
 use std::collections::BTreeSet;
@@ -96,10 +96,10 @@ impl Record {
     }
 }
 
-/// `gpu` is the architecture of the real GPU to build for. `library` is the preloaded one.
+/// `gpu` is the device to build for, with its architecture. `library` is the preloaded one.
 pub fn build(
     sources: &Sources,
-    gpu: Option<u32>,
+    gpu: (Device, u32),
     cache: &Cache,
     library: &Path,
     console: &mut Console,
@@ -160,19 +160,19 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn build(
         &self,
-        gpu: Option<u32>,
+        gpu: (Device, u32),
         working_dir: PathBuf,
         library: &Path,
         executable: &Path,
         console: &mut Console,
     ) -> Result<Record> {
         let major = self.compiler.version()?.split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);
-        let architecture = self.flags.architecture(gpu, major);
+        let architecture = self.flags.architecture(gpu.1, major);
         let prepare = || -> io::Result<Recipe> {
             let _ = fs::remove_file(self.directory.join(RECORD));
             let _ = fs::remove_dir_all(self.directory.join("debug"));
             fs::create_dir_all(self.directory.join("bin"))?;
-            let recipe = self.recipe(&architecture.built, gpu.is_none(), working_dir, library)?;
+            let recipe = self.recipe(&architecture.built, gpu.0 == Device::Cpu, working_dir, library)?;
             fs::write(self.directory.join("started"), "started")?;
             Ok(recipe)
         };

@@ -51,6 +51,7 @@ impl Device {
             arguments,
             cooperative: false,
             stack_limit: 1 << 16,
+            views: Default::default(),
         };
         let outcome = checks::run(&launch, &mut self.memory, checks::Options::default(), &Default::default()).outcome;
         assert!(outcome.faults.is_empty() && outcome.stopped.is_none(), "{:?} {:?}", outcome.faults, outcome.stopped);

@@ -87,6 +87,7 @@ impl Machine<'_> {
             arguments,
             cooperative: false,
             stack_limit: parent.stack_limit,
+            views: Default::default(),
             registers: 0,
         };
         match (intrinsic, arguments) {

@@ -4,7 +4,7 @@ use super::Machine;
 use super::grid::position;
 use crate::code::{Multiply, Op, Special};
 use crate::lanes::{Affine, Reg};
-use crate::{LaneSet, MULTIPROCESSORS, Shortcut, bits};
+use crate::{Gpu, LaneSet, Shortcut, bits};
 
 /// Time is simulated, so that runs repeat: each look at a clock finds this much gone.
 const TICKS_PER_LOOK: u64 = 1000;
@@ -150,7 +150,7 @@ impl Machine<'_> {
             Special::ClusterShape(axis) => self.cluster_shape()[axis].into(),
             Special::RankInCluster => id.rank.into(),
             Special::ClusterSize => launch.cluster_size().into(),
-            Special::Multiprocessor => id.index % u64::from(MULTIPROCESSORS),
+            Special::Multiprocessor => id.index % u64::from(Gpu::emulated().multiprocessors),
             Special::Clock => {
                 self.block.clock += TICKS_PER_LOOK;
                 self.block.watchdog.local_changed = true;

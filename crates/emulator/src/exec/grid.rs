@@ -1,5 +1,5 @@
 //! Takes blocks from the grid and runs them. A block that waits for others stays resident while they run, up to the
-//! number that an H100 can hold.
+//! number that the GPU can hold.
 
 use super::block::{Block, Cluster};
 use super::fast::follow::Follower;
@@ -10,8 +10,8 @@ use super::{Context, Harvest, Machine, Tracer};
 use crate::collect::Key;
 use crate::memory::Journal;
 use crate::{
-    BlockId, Deadlock, Detail, FaultKind, Geometry, LaneSet, MULTIPROCESSORS, Observer, Shortcut, SiteId, Stop,
-    ThreadId, Trace, Wait, WaitReason,
+    BlockId, Deadlock, Detail, FaultKind, Geometry, Gpu, LaneSet, Observer, Shortcut, SiteId, Stop, ThreadId, Trace,
+    Wait, WaitReason,
 };
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
@@ -343,8 +343,8 @@ impl<'a> Machine<'a> {
         let launch = self.context.launch;
         let size = launch.cluster_size() as usize;
         let shared = self.program.shared_bytes + u64::from(launch.dynamic_shared);
-        let fit = (MULTIPROCESSORS
-            * crate::blocks_per_multiprocessor(self.geometry.threads as u32, shared, launch.registers))
+        let fit = (Gpu::emulated().multiprocessors
+            * Gpu::emulated().blocks_per_multiprocessor(self.geometry.threads as u32, shared, launch.registers))
             as usize;
         let capacity = if self.context.cores == 1 { fit.max(size) } else { 0 };
         let (mut fruitless, mut repeating, mut changes) = (0, 0, self.changes);

@@ -116,7 +116,7 @@ impl<'a> Builder<'a, '_> {
             "%total_smem_size" | "%aggr_smem_size" => Special::TotalShared,
             "WARP_SZ" => return Some(self.constant(32, Class::Narrow)),
             "%nwarpid" => return Some(self.constant(64, Class::Narrow)),
-            "%nsmid" => return Some(self.constant(crate::MULTIPROCESSORS.into(), Class::Narrow)),
+            "%nsmid" => return Some(self.constant(crate::Gpu::emulated().multiprocessors.into(), Class::Narrow)),
             "%gridid" => return Some(self.constant(1, Class::Wide)),
             _ => return None,
         };

@@ -150,6 +150,19 @@ impl Object {
         }
     }
 
+    /// Where the host has its bytes, until it is freed.
+    pub fn host_address(&self) -> u64 {
+        self.storage.data() as u64
+    }
+
+    pub fn mark_written(&self, range: Range<u64>) {
+        self.storage.mark_written(range);
+    }
+
+    pub fn mark_unwritten(&self, range: Range<u64>) {
+        self.storage.mark_unwritten(range);
+    }
+
     pub fn unwritten(&self, range: Range<u64>) -> Vec<Range<u64>> {
         self.storage.unwritten(range)
     }

@@ -99,6 +99,14 @@ impl Storage {
         storage
     }
 
+    /// Like `lent`, for written bytes that only the device goes on to change, and that may become unwritten again.
+    pub unsafe fn filled(data: *mut u8, len: u64) -> Option<Self> {
+        let bitmap = Box::new(Zeroed::new(len.div_ceil(64) as usize * 8)?);
+        // SAFETY: that is the length that was asked for.
+        unsafe { bitmap.aligned().write_bytes(u8::MAX, len.div_ceil(64) as usize * 8) };
+        Some(Self::with(data, len, bitmap.aligned().cast(), len, Box::into_raw(bitmap)))
+    }
+
     fn with(data: *mut u8, len: u64, written: *const AtomicU64, prefix: u64, owned: *mut Zeroed) -> Self {
         Self {
             data,

@@ -79,7 +79,11 @@ impl DeviceMemory {
     }
 
     fn add(&self, size: u64, kind: ObjectKind, describe: impl FnOnce(&mut Object)) -> Option<Arc<Object>> {
-        let storage = (size <= MAX_OBJECT_BYTES && !self.is_exhausted()).then(|| Storage::new(size))??;
+        self.insert((size <= MAX_OBJECT_BYTES).then(|| Storage::new(size))??, kind, describe)
+    }
+
+    fn insert(&self, storage: Storage, kind: ObjectKind, describe: impl FnOnce(&mut Object)) -> Option<Arc<Object>> {
+        (!self.is_exhausted()).then_some(())?;
         let id = self.objects.push_with(|id| {
             let mut object = Object::new(id, address::object_base(id), storage, kind);
             describe(&mut object);
@@ -90,6 +94,16 @@ impl DeviceMemory {
 
     pub fn allocate(&mut self, size: u64) -> Option<Arc<Object>> {
         self.add(size, ObjectKind::Device, |_| {})
+    }
+
+    /// Device memory whose bytes are the host's at `data`, and are all written.
+    ///
+    /// # Safety
+    /// `data` must be aligned to 64, and valid for `size` bytes until the object is freed.
+    #[allow(unsafe_code)]
+    pub unsafe fn allocate_at(&mut self, data: *mut u8, size: u64) -> Option<Arc<Object>> {
+        // SAFETY: the caller's promise.
+        self.insert(unsafe { Storage::filled(data, size) }?, ObjectKind::Device, |_| {})
     }
 
     /// Zeroed memory of cuwhy's own, or a module variable.

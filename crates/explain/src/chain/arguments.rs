@@ -1,4 +1,4 @@
-//! A kernel's arguments as its source counts them. In Numba, each array is several parameters of the PTX.
+//! A kernel's arguments as its source counts them. In Numba, each array is several parameters of the PTX. In Triton, a constant is none.
 
 use super::{Term, TermKind};
 use crate::source::{Declaration, FunctionText, IntType, Scope};
@@ -46,8 +46,11 @@ fn group(launch: &Launch) -> Vec<Range<usize>> {
 }
 
 impl<'a> Arguments<'a> {
-    pub fn new(launch: &'a Launch, function: Option<&FunctionText>) -> Self {
-        let groups = group(launch);
+    pub fn new(launch: &'a Launch, function: Option<&FunctionText>, triton: Option<&model::Passed>) -> Self {
+        let next =
+            |end: &mut usize, argument: &model::Argument| Some(std::mem::replace(end, *end + argument.slots)..*end);
+        let groups: Vec<_> =
+            triton.map_or_else(|| group(launch), |passed| passed.arguments.iter().scan(0, next).collect());
         let fits =
             |own: &&FunctionText| own.is_source_of(launch.kernel.name()) && own.parameter_count() == groups.len();
         Arguments { launch, function: function.filter(fits).cloned(), groups }
@@ -65,7 +68,7 @@ impl<'a> Arguments<'a> {
 
     /// The bits of a scalar, or the address of an array.
     pub fn bits(&self, position: usize) -> Option<u64> {
-        let group = self.groups.get(position)?;
+        let group = self.groups.get(position).filter(|group| !group.is_empty())?;
         bits(self.launch, group.start + if group.len() > 1 { DATA } else { 0 })
     }
 

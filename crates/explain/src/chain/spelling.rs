@@ -2,6 +2,7 @@
 
 use super::{Term, TermKind};
 use crate::source::{Assignment, Expr, Node, Span, only};
+use crate::triton;
 
 const COMMUTATIVE: [&str; 9] = ["+", "*", "&", "|", "^", "==", "!=", "min", "max"];
 /// Each comparison with its mirror image and its opposite.
@@ -50,6 +51,7 @@ pub(super) fn lay_on(term: &mut Term, expr: &Expr) -> bool {
 }
 
 fn lay(term: &mut Term, expr: &Expr, macros: usize, commit: bool) -> bool {
+    let (whole, expr) = (expr, if expr.span.is_python() { triton::bare(expr) } else { expr });
     let cast = match (&expr.node, expr.call()) {
         (Node::Cast(_, inner), _) => Some(&**inner),
         (_, Some((name, [inner]))) if expr.span.int_type(name).is_some() || matches!(name, "float" | "double") => {
@@ -69,7 +71,7 @@ fn lay(term: &mut Term, expr: &Expr, macros: usize, commit: bool) -> bool {
         }
     };
     if fits && commit {
-        term.span = Some(expr.span.clone());
+        term.span = Some(whole.span.clone());
     }
     fits
 }
@@ -79,7 +81,9 @@ fn is_constant(term: &Term, expr: &Expr) -> bool {
     let same = |written: i128| term.value.zip(term.ty).is_some_and(|(value, ty)| ty.wrap(written) == value);
     let is_fixed = |part: &&Expr| match &part.node {
         Node::Index(..) | Node::Call(..) | Node::Member(..) | Node::Assign(..) | Node::Prefix("*" | "&", _) => false,
-        Node::Name(_) => part.declaration().is_none_or(|own| own.fixed_value().is_some()),
+        Node::Name(_) => {
+            part.declaration().is_none_or(|own| own.fixed_value().is_some() || triton::is_constexpr(&own.name()))
+        }
         _ => true,
     };
     match expr.constant() {
@@ -103,6 +107,18 @@ fn has_name(term: &Term, expr: &Expr) -> bool {
 
 fn lay_bare(term: &mut Term, expr: &Expr, macros: usize, commit: bool) -> bool {
     match (term.kind, &expr.node) {
+        (TermKind::Position { axis, across_blocks: true, .. }, Node::Call(..)) => {
+            triton::program_axis(expr) == Some(axis)
+        }
+        (_, Node::Call(..)) if triton::is_range(expr) => is_lane(term),
+        (TermKind::Operator("+" | "|"), Node::Binary("+", left, right))
+            if triton::is_range(left) || triton::is_range(right) =>
+        {
+            let mut rest = addends(term);
+            rest.retain(|addend| !is_lane(addend) && addend.kind != TermKind::Constant);
+            let start = if triton::is_range(left) { right } else { left };
+            only(rest).is_some_and(|own| lay(&mut own.clone(), start, macros, false))
+        }
         (TermKind::Position { .. } | TermKind::Shape { .. }, Node::Member(owner, axis)) => {
             Term::of(term.kind, Vec::new()).to_string() == format!("{}.{axis}", owner.span.last())
         }
@@ -173,6 +189,21 @@ fn lay_bare(term: &mut Term, expr: &Expr, macros: usize, commit: bool) -> bool {
             }
         }
         _ => false,
+    }
+}
+
+/// Triton makes an element of `tl.arange` from the thread's index alone.
+fn is_lane(term: &Term) -> bool {
+    let inputs = term.inputs();
+    inputs.iter().any(|own| own.is_thread_index())
+        && inputs.iter().all(|own| own.is_thread_index() || own.kind == TermKind::Constant)
+}
+
+/// A compiler adds bits that do not overlap with `|`.
+fn addends(term: &Term) -> Vec<&Term> {
+    match term.kind {
+        TermKind::Operator("+" | "|") => term.parts.iter().flat_map(addends).collect(),
+        _ => vec![term],
     }
 }
 

@@ -125,6 +125,10 @@ impl Term {
         self.names.first().map(String::as_str)
     }
 
+    pub fn is_thread_index(&self) -> bool {
+        matches!(self.kind, TermKind::Position { across_blocks: false, .. })
+    }
+
     /// Of a built-in value such as `threadIdx.y`.
     pub fn axis(&self) -> Option<usize> {
         match self.kind {

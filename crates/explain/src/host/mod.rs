@@ -85,7 +85,7 @@ pub fn is_user_file(path: &str) -> bool {
     let foreign = ["/usr/include/", "/usr/lib/", "/include/c++/", "/site-packages/", "/dist-packages/", "/lib/python"];
     // These may be installed anywhere, as with `pip install --target`.
     let packages = ["/numba_cuda/numba/", "/cupy/_", "/cupy/cuda/"];
-    let generated = ["tmpxft_", ".cudafe1.", "<frozen ", "/sysdeps/"];
+    let generated = ["tmpxft_", ".cudafe1.", "<frozen ", "/sysdeps/", "/torchinductor/"];
     !emulator::is_toolkit_header(path)
         && !foreign.iter().chain(&packages).chain(&generated).any(|part| path.contains(part))
 }
@@ -148,8 +148,10 @@ impl Resolver {
 }
 
 fn script(frames: &[ScriptFrame], sources: &mut Sources) -> Vec<Frame> {
-    let frames = frames.iter().filter(|frame| is_user_file(&frame.file));
-    frames.map(|frame| line_frame(&frame.function, &frame.file, frame.line, sources)).collect()
+    // Generated code is shown at the line that called it.
+    let is_generated = |file: &str| file.starts_with('<') && file != "<string>" && file != "<stdin>";
+    let frames = frames.iter().filter(|(file, ..)| is_user_file(file) && !is_generated(file));
+    frames.map(|(file, line, function)| line_frame(function, file, *line, sources)).collect()
 }
 
 fn line_frame(function: &str, file: &str, line: u32, sources: &mut Sources) -> Frame {

@@ -137,9 +137,8 @@ impl Call {
     /// Where the program made the call. The stack is taken on first use.
     fn place(&self) -> HostCall {
         self.place
-            .get_or_init(|| HostCall {
-                api: self.hook.api,
-                stack: HostStack::new(process::stack::capture(), process::python::frames_behind),
+            .get_or_init(|| {
+                HostCall::new(self.hook.api, HostStack::new(process::stack::capture(), process::python::frames_behind))
             })
             .clone()
     }

@@ -50,6 +50,7 @@ impl<'a> Mirror<'a> {
             cooperative: launch.shape.cooperative,
             registers: 0,
             stack_limit: state.contexts.get(&launch.context)?.stack,
+            views: Default::default(),
         };
         let (objects, allocations, empty) = Default::default();
         let mut mirror =

@@ -192,7 +192,7 @@ impl State {
         let Some(allocation) = self.allocations.nearest(address).map(|held| held.allocation.clone()) else { return };
         let offset = address.wrapping_sub(allocation.base) as i64;
         let kind = HostFaultKind::DevicePointerOnHost { allocation, offset, write: Some(write) };
-        self.findings.host_fault(&HostFault { call: HostCall { api: "", stack }, kind, status: 0 });
+        self.findings.host_fault(&HostFault { call: HostCall::new("", stack), kind, status: 0 });
     }
 
     /// The process is ending. One that gave up with a failure is not blamed for what it did not free.

@@ -3,7 +3,7 @@
 use super::devices::{check_bank_size, check_cache_preference};
 use super::{AttributeValue, is_11};
 use crate::argument::{Dim3, Ptr, Word, pack};
-use runtime::shape::{MULTIPROCESSORS, volume};
+use runtime::shape::{multiprocessors, volume};
 use runtime::{Failure, Function, Handle, Result, Runtime, Shape, Status};
 use std::ffi::{CString, c_char};
 
@@ -67,7 +67,15 @@ fn describe(function: &Function, to: Ptr<u64>) -> Result {
     to.write(&[demands.static_shared, about.constant_bytes, function.kernel.local_bytes()])?;
     let [x, y, z] = demands.cluster.unwrap_or_default();
     let (shared, carveout) = (demands.dynamic_shared_limit() as u32, about.carveout as u32);
-    let common = [about.most_threads, about.registers, about.ptx_target, 90, 0, shared, carveout];
+    let common = [
+        about.most_threads,
+        about.registers,
+        about.ptx_target,
+        emulator::Gpu::emulated().architecture,
+        0,
+        shared,
+        carveout,
+    ];
     let clusters = [demands.needs_cluster.into(), x, y, z, about.cluster_policy as u32, demands.large_clusters.into()];
     to.at(3).cast().write(&[&common[..], if is_11() { &[] } else { &clusters }].concat())
 }
@@ -75,7 +83,7 @@ fn describe(function: &Function, to: Ptr<u64>) -> Result {
 /// How many blocks of a launch fit on the whole device.
 fn resident_blocks(runtime: &mut Runtime, function: u64, shape: &Shape) -> Result<u64> {
     let demands = runtime.measured_function(function)?.demands;
-    Ok(MULTIPROCESSORS * u64::from(demands.blocks_per_multiprocessor(volume(shape.block), shape.dynamic_shared)))
+    Ok(multiprocessors() * u64::from(demands.blocks_per_multiprocessor(volume(shape.block), shape.dynamic_shared)))
 }
 
 fn active_blocks(runtime: &mut Runtime, function: u64, threads: i32, shared: u64) -> Result<u32> {

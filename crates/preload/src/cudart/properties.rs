@@ -1,6 +1,6 @@
 //! Fills a `cudaDeviceProp` from the device's attributes, in the layout of each CUDA version.
 
-use runtime::{DEVICE_NAME, attribute};
+use runtime::attribute;
 
 enum Fields {
     /// `int`s, by attribute.
@@ -40,7 +40,7 @@ pub fn uuid(device: usize) -> Vec<u8> {
 }
 
 pub fn of(device: usize, total_bytes: u64, major_version: u32) -> Vec<u8> {
-    let mut bytes = DEVICE_NAME.as_bytes().to_vec();
+    let mut bytes = emulator::Gpu::emulated().name.as_bytes().to_vec();
     bytes.resize(NAME_BYTES, 0);
     bytes.extend(uuid(device));
     bytes.resize(TOTAL_MEMORY_OFFSET, 0);

@@ -1,7 +1,7 @@
 //! Initialization, devices and contexts.
 
 use crate::argument::Ptr;
-use runtime::{DEVICE_NAME, DriverContext, Failure, Handle, Result, Runtime, Status, attribute};
+use runtime::{DriverContext, Failure, Handle, Result, Runtime, Status, attribute};
 use std::ffi::c_char;
 
 const API_VERSION: u32 = 3020;
@@ -53,7 +53,7 @@ api! {
 
     cuDeviceGet(runtime, to: Ptr<i32>, device: i32) { to.set(runtime.device(device)? as i32) }
     cuDeviceGetName(runtime, to: Ptr<c_char>, capacity: u32, device: i32) {
-        runtime.device(device).and_then(|_| to.set_text(DEVICE_NAME, capacity as usize))
+        runtime.device(device).and_then(|_| to.set_text(emulator::Gpu::emulated().name, capacity as usize))
     }
     cuDeviceGetUuid | cuDeviceGetUuid_v2(runtime, to: Ptr<u8>, device: i32) {
         to.write(&crate::cudart::properties::uuid(runtime.device(device)?))

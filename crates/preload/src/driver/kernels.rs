@@ -2,7 +2,7 @@
 
 use crate::argument::{Dim3, Ptr, Word, pack_either};
 use crate::cudart::kernels::{LaunchAttribute, LaunchConfig, active_clusters, plain};
-use runtime::shape::MULTIPROCESSORS;
+use runtime::shape::multiprocessors;
 use runtime::{Function, Handle, Result, Runtime, Shape, Status};
 
 const WARP: usize = 32;
@@ -51,7 +51,7 @@ fn attribute(runtime: &mut Runtime, function: Handle, key: u32) -> Result<i32> {
         3 => function.kernel.local_bytes() as i32,
         4 => about.registers as i32,
         5 => about.ptx_target as i32,
-        6 => 90,
+        6 => emulator::Gpu::emulated().architecture as i32,
         7 => 0,
         8 => demands.dynamic_shared_limit() as i32,
         9 => about.carveout,
@@ -69,7 +69,7 @@ fn best_block(function: &Function, shared_for: &dyn Fn(u32) -> u64, limit: u32) 
     let blocks = |threads: u32| function.demands.blocks_per_multiprocessor(threads.into(), shared_for(threads));
     let sizes = (0..most).step_by(WARP).skip(1).chain([most]);
     let best = sizes.max_by_key(|threads| blocks(*threads) * threads).filter(|threads| blocks(*threads) > 0);
-    best.map_or((0, 0), |threads| (blocks(threads) * MULTIPROCESSORS as u32, threads))
+    best.map_or((0, 0), |threads| (blocks(threads) * multiprocessors() as u32, threads))
 }
 
 api! {

@@ -1,0 +1,78 @@
+"""Requests to the emulator. Each is a row of 64-bit words, which `preload/src/tensors.rs` reads."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from .settings import library
+
+LIBRARY = library()
+LIBRARY.cudaGetErrorString.restype = ctypes.c_char_p
+ANSWER_WORDS = 256
+OTHER, INTEGER, TENSOR = range(3)
+
+
+class Buffers(threading.local):
+    def __init__(self) -> None:
+        self.answer = (ctypes.c_int64 * ANSWER_WORDS)()
+
+
+BUFFERS = Buffers()
+
+
+@lru_cache(maxsize=None)
+def name(text: str) -> int:
+    """The word that stands for a text."""
+    return int(LIBRARY.cuwhy_name(text.encode()))
+
+
+@lru_cache(maxsize=None)
+def type_words(dtype: Any) -> tuple[int, int]:
+    return name(str(dtype).rpartition(".")[2]), dtype.itemsize
+
+
+def tensor_words(tensor: Any) -> list[int]:
+    shape = tensor.shape
+    return [tensor.data_ptr(), *type_words(tensor.dtype), len(shape), *shape, *tensor.stride()]
+
+
+def request(function: Any, words: list[int]) -> Any:
+    """Gives the answer's words, which hold until this thread's next request."""
+    answer = BUFFERS.answer
+    status = function(array("q", words).tobytes(), answer)
+    if status:
+        raise RuntimeError(f"CUDA error: {LIBRARY.cudaGetErrorString(status).decode()}")
+    return answer
+
+
+def refuse(what: str) -> None:
+    """Leaves the run incomplete, and raises."""
+    try:
+        request(LIBRARY.cuwhy_refuse, [name(what), name(what)])
+    except RuntimeError:
+        raise NotImplementedError(f"cuwhy cannot run {what}") from None
+
+
+def value_words(value: Any) -> list[int]:
+    if isinstance(value, int) and abs(value) < 1 << 63:
+        return [INTEGER, value]
+    if getattr(value, "is_cuda", False) and hasattr(value, "storage_offset") and not value.is_sparse and value.numel():
+        return [TENSOR, *tensor_words(value)]
+    return [OTHER]
+
+
+@contextmanager
+def launching(is_triton: bool, arguments: Iterable[tuple[str, int, Any]]) -> Iterator[None]:
+    """Describes the launches inside. Each argument has its name, its number of PTX parameters, and its value."""
+    rows = [[name(text), slots, *value_words(value)] for text, slots, value in arguments]
+    request(LIBRARY.cuwhy_describe_launches, [name(""), is_triton, len(rows), *(word for row in rows for word in row)])
+    try:
+        yield
+    finally:
+        request(LIBRARY.cuwhy_describe_launches, [name(""), False, 0])

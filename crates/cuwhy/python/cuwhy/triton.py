@@ -1,0 +1,83 @@
+"""Has Triton hand its PTX to the emulator, and say what each launch is given."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .runtime import launching
+from .settings import remark, setting
+
+# Code for Hopper uses wgmma and tensor maps, which the emulator lacks.
+NEWEST_TARGET = 89
+# A launcher takes the grid, the stream, the function, two kinds of metadata and two hooks, and then the arguments.
+FIRST_ARGUMENT = 9
+
+
+def prepare_environment(_: Any) -> None:
+    """Triton's usual cache holds machine code."""
+    os.environ["TRITON_CACHE_DIR"] = os.path.join(setting("cache_dir"), "triton")
+
+
+def set_up_compiler(compiler: Any) -> None:
+    backend = compiler.CUDABackend
+    initialize, identify, _ = backend.__init__, backend.hash, backend.make_cubin
+
+    def initialize_for_emulator(self: Any, target: Any) -> None:
+        initialize(self, dataclasses.replace(target, arch=min(target.arch, NEWEST_TARGET)))
+
+    def pass_ptx_on(_self: Any, source: str, *_rest: Any) -> bytes:
+        # ptxas judges it when Triton loads it and asks for its registers.
+        return source.encode() + b"\n// cuwhy: assembled\n"
+
+    backend.__init__, backend.make_cubin = initialize_for_emulator, pass_ptx_on
+    backend.hash = lambda self: f"{identify(self)}-cuwhy"
+
+
+def parameters(signature: dict[Any, Any]) -> list[tuple[str, int]]:
+    """Each with its number of PTX parameters. After one that takes several, the places of the rest are not known."""
+    found, is_placed = [], True
+    for name, kind in signature.items():
+        is_placed = is_placed and isinstance(kind, str) and not kind.startswith("tensordesc")
+        found.append((str(name), int(is_placed and kind != "constexpr")))
+    return found
+
+
+def set_up_launcher(driver: Any) -> None:
+    launcher = driver.CudaLauncher
+    initialize, launch = launcher.__init__, launcher.__call__
+
+    def initialize_and_note(self: Any, source: Any, metadata: Any) -> None:
+        initialize(self, source, metadata)
+        self.cuwhy_parameters = parameters(source.signature)
+        # Inductor reuses a buffer under other shapes than the one that it passes.
+        self.cuwhy_is_generated = metadata.name.startswith(("triton_poi_", "triton_per_", "triton_red_", "triton_tem_"))
+        if (emulated := setting("emulated_architecture")) > NEWEST_TARGET:
+            remark(f"Triton's kernels are compiled for sm_{NEWEST_TARGET}, not sm_{emulated}: the emulator lacks wgmma")
+
+    def describe_and_launch(self: Any, *given: Any) -> Any:
+        values = given[FIRST_ARGUMENT:]
+        is_described = len(values) == len(self.cuwhy_parameters) and not self.cuwhy_is_generated
+        arguments = [(*parameter, value) for parameter, value in zip(self.cuwhy_parameters, values) if is_described]
+        with launching(True, arguments):
+            return launch(self, *given)
+
+    launcher.__init__, launcher.__call__ = initialize_and_note, describe_and_launch
+
+
+def run_once(kernel: Callable[[], Any], quantiles: Any = None, **_: Any) -> Any:
+    """The emulator's times say nothing of a GPU's. So each configuration is checked once, and the first wins."""
+    kernel()
+    return [1.0] * len(quantiles) if quantiles else 1.0
+
+
+def set_up_autotuning(autotuner: Any) -> None:
+    measure = autotuner.Autotuner._bench
+
+    def measure_once(self: Any, *given: Any, **named: Any) -> Any:
+        self.do_bench = run_once
+        return measure(self, *given, **named)
+
+    autotuner.Autotuner._bench = measure_once
