@@ -267,6 +267,7 @@ impl Collector {
         self.account_for_silence();
         self.report.processes = self.processes.count();
         self.report.launches = self.processes.launches();
+        self.report.operators = self.processes.operators();
         for spot in &self.report.blind_spots {
             self.console.remark(&format!("not checked: {spot}"));
         }

@@ -14,6 +14,7 @@ pub struct Processes {
     pulses: Vec<(u32, SharedPulse)>,
     /// Those of the pulses that have been let go.
     past_launches: u64,
+    past_operators: u64,
     /// Findings whose explanation has not come yet, by process.
     pub provisional: BTreeMap<u32, Vec<Finding>>,
 }
@@ -35,13 +36,19 @@ impl Processes {
         self.pulses.push((process, pulse));
         if self.pulses.len().is_multiple_of(SWEEP_EVERY) {
             let is_over = |(id, pulse): &mut (u32, SharedPulse)| !descendants::exists(*id) && !pulse.busy.load(Relaxed);
-            self.past_launches +=
-                self.pulses.extract_if(.., is_over).map(|(_, pulse)| pulse.launches.load(Relaxed)).sum::<u64>();
+            for (_, pulse) in self.pulses.extract_if(.., is_over) {
+                self.past_launches += pulse.launches.load(Relaxed);
+                self.past_operators += pulse.operators.load(Relaxed);
+            }
         }
     }
 
     pub fn launches(&self) -> u64 {
         self.past_launches + self.pulses.iter().map(|(_, pulse)| pulse.launches.load(Relaxed)).sum::<u64>()
+    }
+
+    pub fn operators(&self) -> u64 {
+        self.past_operators + self.pulses.iter().map(|(_, pulse)| pulse.operators.load(Relaxed)).sum::<u64>()
     }
 
     pub fn interrupt_launches(&self) {

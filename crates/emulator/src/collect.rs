@@ -81,13 +81,12 @@ impl Collector {
     }
 
     /// In order, without what merely follows from an earlier fault, and without blocks after `last_turn`. Also says
-    /// whether it has left out a fault on another line.
-    pub fn finish(self, launch: &Launch, last_turn: u64) -> (Vec<Fault>, bool) {
+    /// whether it has left out a fault on another line. An objection that is `in_doubt` may yet be withdrawn, so an
+    /// unwritten read that it would explain is kept.
+    pub fn finish(self, launch: &Launch, last_turn: u64, in_doubt: bool) -> (Vec<Fault>, bool) {
         let mut entries: Vec<Entry> = self.0.into_values().filter(|entry| entry.turn.0 <= last_turn).collect();
         entries.sort_by_key(|entry| entry.turn);
-        let line = |site| launch.kernel.info(site).line;
-        let lines =
-            |fault: &Fault| [fault.stack[0], fault.other_access().map_or(fault.stack[0], |other| other.site)].map(line);
+        let lines = |fault: &Fault| lines(launch, fault);
         let (mut kept, mut hides): (Vec<Entry>, bool) = (Vec::new(), false);
         for mut entry in entries {
             let explains = |earlier: &Entry| {
@@ -98,7 +97,7 @@ impl Collector {
                         check == other && tolerated == same && meet
                     }
                     (Key::Uninitialized { .. }, Key::Uninitialized { .. }) => meet,
-                    (Key::Objection { tolerated: false, .. }, Key::Uninitialized { .. }) => meet,
+                    (Key::Objection { tolerated: false, .. }, Key::Uninitialized { .. }) => meet && !in_doubt,
                     (Key::Memory { .. }, _) => true,
                     _ => follows(&launch.kernel, &entry.fault, &earlier.fault),
                 }
@@ -112,6 +111,22 @@ impl Collector {
         }
         (kept.into_iter().map(|entry| entry.fault).collect(), hides)
     }
+}
+
+fn lines(launch: &Launch, fault: &Fault) -> [u64; 2] {
+    let sites = [fault.stack[0], fault.other_access().map_or(fault.stack[0], |other| other.site)];
+    sites.map(|site| launch.kernel.info(site).line)
+}
+
+/// For objections that were in doubt, and have held.
+pub(crate) fn drop_reads_behind_objections(launch: &Launch, faults: &mut Vec<Fault>) {
+    let mut objected = Vec::new();
+    faults.retain(|fault| {
+        if matches!(fault.kind, FaultKind::Objected(_)) && !fault.is_tolerated() {
+            objected.extend(lines(launch, fault));
+        }
+        !matches!(fault.kind, FaultKind::Uninitialized(_)) || !objected.contains(&lines(launch, fault)[0])
+    });
 }
 
 /// Whether a fault of another kind than the `earlier` one can be due to it.

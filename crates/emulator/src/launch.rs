@@ -201,7 +201,7 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
     printed.sort_by_key(|(turn, _)| *turn);
     outcome.output = printed.into_iter().flat_map(|(_, text)| text).collect();
     outcome.stopped = stops.into_iter().min_by_key(|(turn, _)| *turn).map(|(_, stop)| stop);
-    (outcome.faults, outcome.hides_faults) = faults.finish(launch, last_turn);
+    (outcome.faults, outcome.hides_faults) = faults.finish(launch, last_turn, outcome.suspects.is_some());
     for fault in &mut outcome.faults {
         if let FaultKind::Uninitialized(read) = &mut fault.kind
             && let Target::Object(object) = &read.target

@@ -29,7 +29,7 @@ pub use fault::*;
 pub use gpu::Gpu;
 pub use lanes::{Geometry, LaneSet, Layout, Pattern, Stripe, bits, vector_backend};
 pub use launch::*;
-pub use memory::{DeviceMemory, HeapOrigin, Object, ObjectKind, Start, mark_at, push_runs};
+pub use memory::{DeviceMemory, HeapOrigin, Object, ObjectKind, Start, keep_freed_pages, mark_at, push_runs};
 pub use observer::*;
 pub use playback::{Checkpoint, Pause, Playback};
 pub use shortcut::{Shortcut, ShortcutCounts};

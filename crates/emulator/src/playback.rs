@@ -91,6 +91,8 @@ impl<'a> Playback<'a> {
             outcome.faults.retain(
                 |fault| !matches!(&fault.kind, FaultKind::Objected(objected) if !objected.reason.is_tolerated()),
             );
+        } else {
+            crate::collect::drop_reads_behind_objections(self.launch, &mut outcome.faults);
         }
     }
 

@@ -84,6 +84,9 @@ impl Subject {
         } else if let Some(call) = &allocation.allocated {
             subject.allocate(locator, &locator.frames(call));
         }
+        if let Some(variable) = &allocation.variable {
+            subject.take_tensor(&variable.tensor, Some(variable.name.to_owned()).filter(|name| !name.is_empty()));
+        }
         subject
     }
 
@@ -125,9 +128,12 @@ impl Subject {
 
     /// "`d_image`", or a description.
     pub fn title(&self) -> String {
+        if let Some(tensor) = self.tensor.as_ref().filter(|_| self.name.is_none()) {
+            return format!("the tensor of shape {}", crate::tensors::shape(tensor));
+        }
         match (&self.name, self.storage, self.space) {
             (Some(name), ..) => format!("`{name}`"),
-            _ if self.tensor.is_some() => "a tensor".into(),
+
             (_, Storage::DynamicShared, _) => "the dynamic shared memory".into(),
             (_, Storage::Arguments, _) => "the kernel's arguments".into(),
             (_, Storage::Declared, Space::Local) => "a local array".into(),
@@ -175,12 +181,8 @@ impl Subject {
     /// "d_image[3]", for a headline.
     pub fn element_at(&self, offset: impl Into<i128>) -> String {
         let offset = offset.into();
-        if let Some((tensor, allocation)) = self.tensor.as_ref().zip(self.allocation.as_ref()) {
-            return crate::tensors::element_at(
-                self.name.as_deref(),
-                tensor,
-                allocation.base.wrapping_add(offset as u64),
-            );
+        if let Some(tensor) = &self.tensor {
+            return crate::tensors::element_at(self.name.as_deref(), tensor, self.address_at(offset));
         }
         let index = self.index(offset);
         match &self.name {
@@ -188,6 +190,10 @@ impl Subject {
             Some(name) => format!("{name}[{index}]"),
             None => format!("element {} of {}", number(index), self.title()),
         }
+    }
+
+    pub fn address_at(&self, offset: impl Into<i128>) -> u64 {
+        self.allocation.as_ref().map_or(0, |own| own.base).wrapping_add(offset.into() as u64)
     }
 
     /// The place that decides its size.

@@ -1,6 +1,6 @@
 //! A Triton kernel's source: its loads and stores, and the assignments that lead to them.
 
-use crate::chain::{Address, Term, TermKind};
+use crate::chain::{Address, Part, Term, TermKind};
 use crate::draft::Draft;
 use crate::launched::Launched;
 use crate::source::{Expr, Node, Span, only};
@@ -119,17 +119,27 @@ impl Launched<'_> {
     }
 
     /// Labels the assignments that lead to an expression, with the values that the run gave.
-    pub fn show_steps(&self, expr: &Expr, address: Option<&Address>, block: u64, draft: &mut Draft) {
+    /// `faulting` is the address of the element in question.
+    pub fn show_steps(&self, expr: &Expr, address: Option<&Address>, block: u64, faulting: u64, draft: &mut Draft) {
         let terms: Vec<&Term> = address.iter().flat_map(|own| own.terms()).flat_map(Term::walk).collect();
-        // A thread's later elements are at a fixed distance from its first, whose values are the ones in the registers.
-        let is_displaced = address.is_some_and(|own| own.parts.iter().any(|part| part.term.kind == TermKind::Constant));
-        let is_shown = |term: &&&Term| !is_displaced || !term.walk().into_iter().any(Term::is_thread_index);
+        // A thread's later elements lie at fixed distances from its first, whose values are the ones in the registers.
+        let start = address.and_then(|own| {
+            let varying = own.parts.iter().filter(|part| part.term.kind != TermKind::Constant);
+            Some(own.root.value? + varying.map(Part::bytes).sum::<Option<i128>>()?)
+        });
+        let is_shown =
+            |term: &&&Term| start == Some(faulting.into()) || !term.walk().into_iter().any(Term::is_thread_index);
+        let offset = self.sole_offset(expr, faulting);
         for step in steps(expr).into_iter().take(MOST_STEPS) {
             let is_result = |term: &&&Term| term.definition.as_ref().is_some_and(|own| step.contains(own));
             let mut values: Vec<String> =
                 terms.iter().filter(is_result).filter(is_shown).filter_map(|term| term.shown()).collect();
             values.dedup();
-            let result = only(values).map(|value| format!("{} = {value}", step.first()));
+            let exact = offset.filter(|(name, _)| assignment_before(name, &expr.span).as_ref() == Some(&step));
+            let result = exact
+                .map(|(_, value)| number(value))
+                .or(only(values))
+                .map(|value| format!("{} = {value}", step.first()));
             let inputs = self.known_inputs(&step, block).join(", ");
             let label = match (result, inputs.is_empty()) {
                 (Some(result), false) if step.subexpressions().iter().any(|own| own.operator().is_some()) => {
@@ -141,6 +151,16 @@ impl Launched<'_> {
             };
             draft.relate(Role::Value, &step, label);
         }
+    }
+
+    /// In `x_ptr + offsets`, the address itself tells what `offsets` is.
+    fn sole_offset<'e>(&self, pointer: &'e Expr, address: u64) -> Option<(&'e str, i64)> {
+        let Node::Binary("+", start, offset) = &pointer.node else { return None };
+        let start = start.name().filter(|name| assignment_before(name, &pointer.span).is_none())?;
+        let is_kernel = pointer.span.function()?.is_source_of(self.launch.kernel.name());
+        let argument = self.described()?.arguments.iter().find(|own| own.name == start && is_kernel)?;
+        let Value::Tensor(tensor) = &argument.value else { return None };
+        Some((offset.name()?, address.wrapping_sub(tensor.address) as i64 / tensor.element_bytes as i64))
     }
 
     /// "BLOCK = 64", for each argument and program number that some code names.

@@ -28,13 +28,15 @@ pub struct Allocation {
     pub freed: Option<HostCall>,
     /// The latest writes, oldest first. Add to it with [`Allocation::record`].
     pub writes: Vec<Write>,
+    /// What a script has it as. That is looked up only for a finding.
+    pub variable: Option<Box<crate::NamedTensor>>,
 }
 
 impl Allocation {
     const KEPT_WRITES: usize = 16;
 
     pub fn new(base: u64, size: u64, kind: MemoryKind, allocated: Option<HostCall>) -> Self {
-        Allocation { base, size, kind, symbol: None, allocated, freed: None, writes: Vec::new() }
+        Allocation { base, size, kind, symbol: None, allocated, freed: None, writes: Vec::new(), variable: None }
     }
 
     /// Notes a write. A repeat from the same place replaces its forerunner, and only the latest few are kept.

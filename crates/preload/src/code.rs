@@ -79,6 +79,12 @@ pub fn at(image: Word) -> Result<Vec<String>> {
 }
 
 fn unusable(error: &fatbin::Error, file: Option<String>) -> Unusable {
+    if file.as_ref().is_some_and(|file| file.starts_with("libtorch")) {
+        let message = "the program launches a kernel of PyTorch's own that has no CPU stand-in, such as a sparse one";
+        let incomplete =
+            Incomplete::new(Cause::Unsupported, message).remedy("check it on a real GPU, with `--device gpu`");
+        return Unusable { status: Status::NO_KERNEL_IMAGE, incomplete: Box::new(incomplete) };
+    }
     let message = file.map_or_else(|| error.to_string(), |file| format!("in `{file}`, {error}"));
     match error {
         fatbin::Error::NoPtx(_) => {

@@ -67,6 +67,10 @@ impl Host for Process {
         unsafe { memory.allocate_at(address as _, size) }
     }
 
+    fn variable_in(&self, base: u64, size: u64) -> Option<model::NamedTensor> {
+        crate::tensors::variable_in(base, size)
+    }
+
     fn reserve(&self, size: u64, alignment: u64) -> Option<u64> {
         pages::reserve(size, alignment)
     }

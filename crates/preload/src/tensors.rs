@@ -9,7 +9,7 @@ use crate::session::{self, Entry};
 use model::{Argument, BadIndex, NamedTensor, Passed, Tensor, Value};
 use runtime::{Fate, Operand, Result, Runtime, Status};
 use std::ffi::c_char;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 /// The room that an answer has for the loans that have ended.
 const MOST_ENDED: usize = 254;
@@ -17,6 +17,18 @@ const MOST_ENDED: usize = 254;
 const ALL: u64 = u64::MAX;
 
 static NAMES: RwLock<Vec<&'static str>> = RwLock::new(Vec::new());
+
+/// Takes an allocation's base and size, and room for a named tensor. Says whether it has filled that.
+type Describe = extern "C" fn(u64, u64, *mut u64) -> bool;
+static DESCRIBE: OnceLock<Describe> = OnceLock::new();
+
+/// The tensor in an allocation that one of the script's variables holds.
+pub fn variable_in(base: u64, size: u64) -> Option<NamedTensor> {
+    // PyTorch allows 64 axes.
+    let mut words = [0; 5 + 2 * 64];
+    let describe = DESCRIBE.get().filter(|_| process::python::is_running())?;
+    describe(base, size, words.as_mut_ptr()).then(|| Request(Ptr::to(&words)).named_tensor().ok())?
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn cuwhy_name(text: Ptr<c_char>) -> u64 {
@@ -113,7 +125,9 @@ macro_rules! requests {
 }
 
 requests! {
-    cuwhy_serve_pytorch(runtime, _, _) {
+    cuwhy_serve_pytorch(runtime, request, _) {
+        // SAFETY: it is a ctypes callback of this type, which Python keeps for good.
+        let _ = DESCRIBE.set(unsafe { std::mem::transmute::<u64, Describe>(request.word()?) });
         runtime.serve_pytorch();
         Ok(())
     }

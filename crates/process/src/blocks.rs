@@ -23,6 +23,13 @@ static LOCKED: AtomicBool = AtomicBool::new(false);
 static TRACED: AtomicU32 = AtomicU32::new(0);
 static mut BLOCKS: BTreeMap<u64, Block> = BTreeMap::new();
 
+/// How many noted blocks have each hash. Most small ones are not noted, and their `free` then takes no lock.
+static NOTED: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; 1 << 16];
+
+fn noted_like(base: u64) -> &'static AtomicU32 {
+    &NOTED[(base >> 4) as usize % NOTED.len()]
+}
+
 // A bare flag rather than a mutex, since `fork` takes it in one function and releases it in another.
 extern "C" fn lock() {
     while LOCKED.swap(true, Ordering::Acquire) {
@@ -77,15 +84,19 @@ pub(crate) fn note(base: u64, size: u64) {
         crate::stack::uncached()
     });
     with_blocks(|blocks| {
-        if size >= SMALL_BYTES || blocks.len() < MANY_BLOCKS {
-            blocks.insert(base, Block { base, size, stack });
+        let is_wanted = size >= SMALL_BYTES || blocks.len() < MANY_BLOCKS;
+        if is_wanted && blocks.insert(base, Block { base, size, stack }).is_none() {
+            noted_like(base).fetch_add(1, Ordering::Relaxed);
         }
     });
 }
 
 /// Gives whether the block was known.
 pub(crate) fn forget(base: u64) -> bool {
-    base != 0 && with_blocks(|blocks| blocks.remove(&base)).flatten().is_some()
+    let remove = |blocks: &mut BTreeMap<u64, Block>| {
+        blocks.remove(&base).inspect(|_| _ = noted_like(base).fetch_sub(1, Ordering::Relaxed))
+    };
+    base != 0 && noted_like(base).load(Ordering::Relaxed) > 0 && with_blocks(remove).flatten().is_some()
 }
 
 static CLAIM: OnceLock<fn(u64) -> bool> = OnceLock::new();

@@ -55,10 +55,20 @@ interface! {
     Py_DecRef: extern "C" fn(Object),
 }
 
+/// Since Python 3.11.
+static LAST_INSTRUCTION: LazyLock<Option<extern "C" fn(Object) -> c_int>> =
+    // SAFETY: the type is the one in Python.h.
+    LazyLock::new(|| unsafe { crate::python_setup::function(c"PyFrame_GetLasti") });
+
 /// The interpreter and this thread's state in it.
 fn interpreter() -> Option<(&'static Interface, Object)> {
     let python = INTERFACE.as_ref().filter(|python| (python.Py_IsInitialized)() != 0)?;
     Some((python, (python.PyGILState_GetThisThreadState)())).filter(|(_, thread)| !thread.is_null())
+}
+
+/// Whether this thread belongs to an interpreter that is not shutting down.
+pub fn is_running() -> bool {
+    interpreter().is_some()
 }
 
 impl Interface {
@@ -74,26 +84,31 @@ impl Interface {
     /// PyTorch asks several times for each operator, so a stack's names are read once. Its code objects are kept
     /// alive, so that their addresses stay theirs.
     fn frames(&self, thread: Object) -> Arc<[Frame]> {
-        type Stacks = FxHashMap<Vec<(usize, u32)>, Arc<[Frame]>>;
+        type Stacks = FxHashMap<Vec<(usize, c_int)>, Arc<[Frame]>>;
         static KNOWN: LazyLock<Mutex<Stacks>> = LazyLock::new(Mutex::default);
-        let (mut places, mut frame) = (Vec::with_capacity(MOST_FRAMES), (self.PyThreadState_GetFrame)(thread));
-        while !frame.is_null() && places.len() < MOST_FRAMES {
-            places.push(((self.PyFrame_GetCode)(frame) as usize, (self.PyFrame_GetLineNumber)(frame).max(0) as u32));
-            let caller = (self.PyFrame_GetBack)(frame);
-            (self.Py_DecRef)(std::mem::replace(&mut frame, caller));
+        let mut frames = Vec::with_capacity(MOST_FRAMES);
+        let mut frame = (self.PyThreadState_GetFrame)(thread);
+        while !frame.is_null() {
+            frames.push(frame);
+            frame = if frames.len() < MOST_FRAMES { (self.PyFrame_GetBack)(frame) } else { std::ptr::null_mut() };
         }
-        (self.Py_DecRef)(frame);
+        // Finding a line takes a search, which an instruction's offset does not.
+        let position = LAST_INSTRUCTION.unwrap_or(self.PyFrame_GetLineNumber);
+        let places: Vec<_> =
+            frames.iter().map(|&frame| ((self.PyFrame_GetCode)(frame) as usize, position(frame))).collect();
         let mut known = KNOWN.try_lock().ok();
         let old = known.as_ref().and_then(|known| known.get(&places).cloned());
-        let describe = |&(code, line): &(usize, u32)| {
+        let describe = |(&frame, &(code, _)): (&Object, &(usize, c_int))| {
+            let line = (self.PyFrame_GetLineNumber)(frame).max(0) as u32;
             (self.text(code as _, c"co_filename"), line, self.text(code as _, c"co_name"))
         };
-        let frames = old.clone().unwrap_or_else(|| places.iter().map(describe).collect());
+        let stack = old.clone().unwrap_or_else(|| frames.iter().zip(&places).map(describe).collect());
         match known.as_mut().filter(|known| old.is_none() && known.len() < KEPT_STACKS) {
-            Some(known) => drop(known.insert(places, frames.clone())),
+            Some(known) => drop(known.insert(places, stack.clone())),
             None => places.iter().for_each(|&(code, _)| (self.Py_DecRef)(code as _)),
         }
-        frames
+        frames.into_iter().for_each(|frame| (self.Py_DecRef)(frame));
+        stack
     }
 }
 

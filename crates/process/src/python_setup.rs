@@ -9,7 +9,7 @@ type AuditHook = extern "C" fn(*const c_char, *mut c_void, *mut c_void) -> c_int
 
 /// # Safety
 /// `F` must be the function's pointer type.
-unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
+pub(crate) unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
     // SAFETY: the name ends with a NUL, and the caller vouches for the type.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());

@@ -16,6 +16,8 @@ const NAME_BYTES: usize = 128;
 pub struct Pulse {
     /// How many launches have been checked.
     pub launches: AtomicU64,
+    /// How many of PyTorch's operators have run.
+    pub operators: AtomicU64,
     /// A launch has begun, and not all that it may have done wrong has been reported.
     pub busy: AtomicBool,
     /// Asks the emulator to stop and say where it is.

@@ -64,11 +64,17 @@ pub struct Records<'a> {
     pub allocations: &'a Allocations,
     pub modules: &'a Modules,
     pub reporter: &'a Reporter,
+    pub host: &'a dyn crate::Host,
+}
+
+/// An allocation as a finding shows it.
+pub(crate) fn with_variable(allocation: &Allocation, host: &dyn crate::Host) -> Allocation {
+    Allocation { variable: host.variable_in(allocation.base, allocation.size).map(Box::new), ..allocation.clone() }
 }
 
 impl checks::Process for Records<'_> {
     fn allocation(&self, base: u64) -> Option<Allocation> {
-        self.allocations.records.get(&base).map(|record| record.allocation.clone())
+        self.allocations.records.get(&base).map(|record| with_variable(&record.allocation, self.host))
     }
 
     fn variable_behind(&self, address: u64) -> Option<String> {
@@ -190,7 +196,7 @@ impl Runtime {
     fn send(&mut self, fault: &HostFault) -> bool {
         self.introduce_sources();
         let (reporter, memory) = (&self.findings.reporter, std::cell::RefCell::new(&mut self.memory));
-        let process = Records { allocations: &self.allocations, modules: &self.modules, reporter };
+        let process = Records { allocations: &self.allocations, modules: &self.modules, reporter, host: self.host };
         self.findings.explainer.host_fault(reporter, fault, Some((&process, &memory)))
     }
 

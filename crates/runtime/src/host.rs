@@ -43,6 +43,8 @@ pub trait Host: Sync {
 
     /// Shows the program's own memory to the device.
     fn adopt(&self, memory: &mut DeviceMemory, range: Range<u64>) -> Arc<Object>;
+    /// The tensor in an allocation that one of a script's variables holds.
+    fn variable_in(&self, base: u64, size: u64) -> Option<model::NamedTensor>;
     /// Makes device memory of bytes that Python has offered.
     fn take_over(&self, memory: &mut DeviceMemory, address: u64, size: u64) -> Option<Arc<Object>>;
 

@@ -248,7 +248,8 @@ impl Runtime {
             self.allocations.record(object).excused = true;
         }
         self.introduce_sources();
-        let process = &Records { allocations: &self.allocations, modules: &self.modules, reporter: &reporter };
+        let process =
+            &Records { allocations: &self.allocations, modules: &self.modules, reporter: &reporter, host: self.host };
         let (call, refused_malloc, memory) =
             (context.call, outcome.refused_malloc.as_ref(), RefCell::new(&mut self.memory));
         let (graph, device) = (context.graph, (self.devices.len() > 1).then_some(context.device));

@@ -4,7 +4,7 @@ use crate::races::{Pending, RangeAccess};
 use crate::work::Context;
 use crate::{Failure, Handle, Result, Runtime};
 use emulator::Object;
-use model::{Operation, OperationKind};
+use model::{HostCall, Operation, OperationKind};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 /// The result of an operator, in the host's memory.
 struct Offer {
     bytes: Range<u64>,
-    operator: &'static str,
+    operator: HostCall,
 }
 
 /// Memory that was freed while another stream could still use it.
@@ -25,6 +25,8 @@ struct EarlyFree {
 pub(crate) struct Loans {
     /// By thread.
     offers: FxHashMap<u64, Offer>,
+    /// The latest operator, with its thread.
+    pub latest: Option<(u64, HostCall)>,
     /// The objects that Python has a CPU tensor for, and that have since been freed.
     pub ended: Vec<u64>,
     /// By the stream that they were freed in.
@@ -34,7 +36,11 @@ pub(crate) struct Loans {
 impl Runtime {
     /// The thread's next allocation takes these bytes for its own. Python keeps them until it hears that the loan has ended.
     pub fn offer(&mut self, bytes: Range<u64>) -> Result {
-        match self.loans.offers.insert(self.thread.id, Offer { bytes, operator: self.api }) {
+        // Taking the stack again for each result would cost more than the rest.
+        let latest =
+            self.loans.latest.clone().filter(|(thread, call)| *thread == self.thread.id && call.api == self.api);
+        let operator = latest.map_or_else(|| self.call(), |(_, call)| call);
+        match self.loans.offers.insert(self.thread.id, Offer { bytes, operator }) {
             Some(_) => Err(Failure::unsupported("an allocator for PyTorch other than the one that cuwhy sets")),
             None => Ok(()),
         }
@@ -44,7 +50,7 @@ impl Runtime {
     pub(crate) fn take_offer(&mut self, size: u64) -> Option<u64> {
         let offer =
             self.loans.offers.remove(&self.thread.id).filter(|offer| size <= offer.bytes.end - offer.bytes.start)?;
-        self.api = offer.operator;
+        (self.api, self.stack) = (offer.operator.api, Some(offer.operator.stack));
         Some(offer.bytes.start)
     }
 

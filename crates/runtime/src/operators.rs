@@ -42,6 +42,7 @@ impl Runtime {
     /// told once and does not stick. Its allocator hands freed memory only to later work in the same stream.
     pub fn serve_pytorch(&mut self) {
         self.serves_pytorch = true;
+        emulator::keep_freed_pages();
         self.findings.explainer.speak_of_tensors();
     }
 
@@ -108,6 +109,7 @@ impl Runtime {
         let work = Work::Operator(Operator { operands: operands.into(), is_followed, replay: None });
         let waits = if waits || self.blocks_launches() { Waits::Everything } else { Waits::Nothing };
         self.submit_and_wait(stream, work, waits)?;
+        self.loans.latest = Some((self.thread.id, self.call()));
         Ok(if is_followed { Verdict::Follow } else { Verdict::Compute })
     }
 
@@ -133,6 +135,7 @@ impl Runtime {
             }
             replay();
         }
+        self.findings.reporter.pulse().operators.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let mut accesses = Vec::with_capacity(operator.operands.len());
         for Operand { object, ranges, writes, .. } in operator.operands.iter().filter(|own| !own.ranges.is_empty()) {
             if *writes {

@@ -196,7 +196,7 @@ impl Runtime {
             let failure = crate::Status::SUCCESS.incomplete(checks::undecided_race(operation, &later));
             self.blame(failure, later.call);
         } else if self.findings.is_new_race(&operation.call, &later.call) {
-            let allocation = self.allocations.record(object).allocation.clone();
+            let allocation = crate::findings::with_variable(&self.allocations.record(object).allocation, self.host);
             let call = later.call.clone();
             let kind = HostFaultKind::StreamRace { allocation, range, earlier: operation.clone(), later };
             self.report(call, kind);

@@ -61,7 +61,8 @@ impl Runtime {
         elements.iter().for_each(|run| object.mark_unwritten(start + run.start * width..start + run.end * width));
         // Filling a part of a tensor in place leaves the rest as it was.
         if let Some(source) = source.filter(|_| !is_in_place || fate == Fate::Computed) {
-            let first = Arc::new(Allocation { writes: Vec::new(), ..source.read.allocation.clone() });
+            let variable = Some(Box::new(source.read.read.clone()));
+            let first = Arc::new(Allocation { writes: Vec::new(), variable, ..source.read.allocation.clone() });
             self.note_result(&object, 0..object.size(), &source.call, Writer::CopyOfUnwritten(first));
             self.allocations.record(&object).source = Some(source);
         }

@@ -58,7 +58,13 @@ pub fn overrun(scene: &Scene, memory: &MemoryFault, draft: &mut Draft) -> Option
             if !is_misread {
                 blame_mask(scene, call, memory.access, &subject, draft);
             }
-            scene.show_steps(&call.pointer, access.address.as_ref(), scene.fault.thread.block, draft);
+            scene.show_steps(
+                &call.pointer,
+                access.address.as_ref(),
+                scene.fault.thread.block,
+                subject.address_at(offset),
+                draft,
+            );
         }
         (None, Some((slicer, _)), Some(address)) if !scene.is_triton() => {
             Chain::new(scene, slicer.replay).show_address(address, &subject, |_| false, draft);

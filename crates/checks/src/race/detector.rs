@@ -144,8 +144,8 @@ impl<'a> Detector<'a> {
             self.screen.shortcuts.note(Shortcut::Owners);
             self.wanted.shadow |= !owners.admit(region, (access.pattern, access.pattern.span().end), context, clocks);
         }
-        // When a copy lands, it is entered in the shadow.
-        self.wanted.shadow |= access.order.strength == Strength::Async;
+        // A lone thread has no owners in which a copy could land.
+        self.wanted.shadow |= is_alone && access.order.strength == Strength::Async;
         true
     }
 
@@ -153,7 +153,12 @@ impl<'a> Detector<'a> {
         for (thread, flight) in self.block.flights.land(threads, groups_left) {
             let context = self.context(flight.site, AccessKind::Write, Order::default());
             self.spill(flight.region);
-            let Block { own, clocks, .. } = &mut *self.block;
+            let Block { own, owners, clocks, .. } = &mut *self.block;
+            if !self.needs.shadow {
+                let bytes = flight.offset..flight.offset + u64::from(flight.size);
+                self.wanted.shadow |= !owners.admit_landing(flight.region, bytes, thread, &context, clocks);
+                continue;
+            }
             let ledger =
                 if self.clustered { &mut self.clusters.entry(clocks.block.cluster).or_default().shared } else { own };
             let context = ledger.shadow.context(context);

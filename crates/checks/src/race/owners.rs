@@ -8,6 +8,7 @@ use super::detector::SHARED;
 use super::shadow::Context;
 use emulator::{AccessKind, Layout, Pattern, Strength};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// From the top: a time, whether the access was atomic, and who made it. Zero stands for none.
 type Stamp = u32;
@@ -131,25 +132,47 @@ impl Owners {
         }
     }
 
-    /// Records an access, and returns false unless it plainly races with none before it. Its bytes lie below `end`.
-    pub fn admit(&mut self, region: u64, (pattern, end): (&Pattern, u64), context: &Context, clocks: &Clocks) -> bool {
-        let (base, size) = (self.base, pattern.size());
-        if context.time - base >= TIMES {
-            return false;
-        }
-        let stamp_at = |time: u64| ((time - base) as u32) << TIME_SHIFT;
+    #[inline]
+    fn visit<'a>(&self, context: &Context, clocks: &'a Clocks) -> Option<Visit<'a>> {
+        let stamp_at = |time: u64| ((time - self.base) as u32) << TIME_SHIFT;
         let is_atomic = context.kind != AccessKind::Read && context.order.strength == Strength::Atomic;
-        let visit = Visit {
+        (context.time - self.base < TIMES).then(|| Visit {
             clocks,
-            base,
+            base: self.base,
             live: stamp_at(clocks.last_barrier()),
             stamp: stamp_at(context.time) | if is_atomic { ATOMIC } else { 0 },
             writes: context.kind != AccessKind::Read && !is_atomic,
-        };
+        })
+    }
+
+    #[inline]
+    fn shared_cells(&mut self, region: u64, size: u32, end: u64) -> (&mut [Cell], u32) {
+        let variable = region as u32 as usize;
+        self.shared.resize_with(self.shared.len().max(variable + 1), Page::default);
+        self.shared[variable].cells(size, end)
+    }
+
+    /// Like `admit`, for one thread's asynchronous copy into shared memory, which has been waited for.
+    pub fn admit_landing(
+        &mut self,
+        region: u64,
+        bytes: Range<u64>,
+        thread: usize,
+        context: &Context,
+        clocks: &Clocks,
+    ) -> bool {
+        let Some(visit) = self.visit(context, clocks).filter(|_| region & SHARED != 0) else { return false };
+        let (cells, shift) = self.shared_cells(region, (bytes.end - bytes.start) as u32, bytes.end);
+        cells[(bytes.start >> shift) as usize..(bytes.end >> shift) as usize]
+            .iter_mut()
+            .all(|cell| visit.stamp(cell, thread as u32))
+    }
+
+    /// Records an access, and returns false unless it plainly races with none before it. Its bytes lie below `end`.
+    pub fn admit(&mut self, region: u64, (pattern, end): (&Pattern, u64), context: &Context, clocks: &Clocks) -> bool {
+        let (Some(visit), size) = (self.visit(context, clocks), pattern.size()) else { return false };
         if region & SHARED != 0 {
-            let variable = region as u32 as usize;
-            self.shared.resize_with(self.shared.len().max(variable + 1), Page::default);
-            let cells = self.shared[variable].cells(size, end);
+            let cells = self.shared_cells(region, size, end);
             return match pattern.layout() {
                 Layout::Scattered { origin, offsets } => {
                     visit.stamp_all(cells, pattern, |lane| origin + u64::from(offsets[lane]))

@@ -77,7 +77,13 @@ pub fn explain(scene: &Scene, race: &Race, draft: &mut Draft) -> Option<()> {
     };
     draft.help(help);
     if let Some(call) = &calls[0] {
-        scene.show_steps(&call.pointer, access.address.as_ref(), scene.fault.thread.block, draft);
+        scene.show_steps(
+            &call.pointer,
+            access.address.as_ref(),
+            scene.fault.thread.block,
+            subject.address_at(race.offset),
+            draft,
+        );
     }
     draft.settle();
     Some(())

@@ -102,8 +102,15 @@ impl<'a> Side<'a> {
 /// The `side` of the latest `with torch.cuda.stream(side):` before a script's call.
 fn stream_in_scope(frames: &Frames) -> Option<String> {
     frames.0.iter().filter_map(|frame| frame.code.as_ref()).find_map(|code| {
-        let with =
-            code.conditions().into_iter().find_map(|own| own.span.statement().filter(|own| own.first() == "with"))?;
+        let earlier = code.function()?.body().up_to(code).statements();
+        let mut indent = code.location().column;
+        let mut encloses = |own: &Span| {
+            own.location().column < indent && {
+                indent = own.location().column;
+                true
+            }
+        };
+        let with = earlier.into_iter().rev().filter(|own| encloses(own)).find(|own| own.first() == "with")?;
         Some(with.calls("stream").first()?.call()?.1.first()?.span.text())
     })
 }

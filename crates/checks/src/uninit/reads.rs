@@ -66,7 +66,15 @@ pub fn explain(scene: &Scene, fault: &UninitializedUse, draft: &mut Draft) {
         let call = scene
             .statement()
             .and_then(|code| MemoryCall::find(code, AccessKind::Read, scene.parameter_of(access.address.as_ref())));
-        call.inspect(|call| scene.show_steps(&call.pointer, access.address.as_ref(), scene.fault.thread.block, draft));
+        call.inspect(|call| {
+            scene.show_steps(
+                &call.pointer,
+                access.address.as_ref(),
+                scene.fault.thread.block,
+                subject.address_at(fault.offset),
+                draft,
+            )
+        });
     } else if let Some(((slicer, _), address)) =
         scene.own.as_ref().zip(access.address.as_ref()).filter(|_| fault.written > 0)
     {

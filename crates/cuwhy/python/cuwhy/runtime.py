@@ -42,10 +42,14 @@ def tensor_words(tensor: Any) -> list[int]:
     return [tensor.data_ptr(), *type_words(tensor.dtype), len(shape), *shape, *tensor.stride()]
 
 
-def request(function: Any, words: list[int]) -> Any:
+def packed(words: list[int]) -> bytes:
+    return array("q", words).tobytes()
+
+
+def request(function: Any, words: list[int], more: bytes = b"") -> Any:
     """Gives the answer's words, which hold until this thread's next request."""
     answer = BUFFERS.answer
-    status = function(array("q", words).tobytes(), answer)
+    status = function(array("q", words).tobytes() + more, answer)
     if status:
         raise RuntimeError(f"CUDA error: {LIBRARY.cudaGetErrorString(status).decode()}")
     return answer

@@ -53,7 +53,7 @@ pub(crate) enum Code {
     Texture(Arc<Sample>),
     /// From a handle and coordinates to an address, and whether to access it.
     Surface(Arc<isa::image::Surface>),
-    Matrix(Arc<Multiply>),
+    Matrix(Arc<Multiply>, Option<crate::lanes::Tile>),
     Intrinsic(Intrinsic),
     ClusterArrive {
         releases: bool,

@@ -56,6 +56,14 @@ impl<'a> Machine<'a> {
             _ => return false,
         };
         let is_narrow = [op.regs[0], op.regs[1]].iter().all(|&reg| registers.class(reg) == Class::Narrow);
+        if mode == Shuffle::Index
+            && is_narrow
+            && op.outputs.len() == 1
+            && registers.class(op.regs[2]) == Class::Narrow
+            && registers.uniform(op.regs[3]) == Some(31)
+        {
+            return self.pick_in_whole_warps(op);
+        }
         let (Some(selector), Some(control), true) =
             (registers.uniform(op.regs[2]), registers.uniform(op.regs[3]), is_narrow)
         else {
@@ -74,6 +82,20 @@ impl<'a> Machine<'a> {
             moved.iter_mut().zip(&sources).for_each(|(moved, source)| *moved = values[source % 32]);
             registers.put_narrow(op.regs[0], warp, moved);
             op.outputs.get(1).inspect(|&&reg| registers.put_flags(reg, warp, valid));
+        }
+        self.announce(&Sync::Exchange { warps });
+        true
+    }
+
+    /// Each lane names the one that it reads, as in `ldmatrix`.
+    fn pick_in_whole_warps(&mut self, op: &Op) -> bool {
+        self.open_outputs(op);
+        let (warps, registers) = (self.block.active.warp_bits(), &mut self.block.frame.registers);
+        for warp in bits(warps) {
+            let [values, mut moved] =
+                [op.regs[1], op.regs[2]].map(|reg| registers.narrow(reg, warps).as_chunks::<32>().0[warp]);
+            moved.iter_mut().for_each(|source| *source = values[*source as usize % 32]);
+            registers.put_narrow(op.regs[0], warp, moved);
         }
         self.announce(&Sync::Exchange { warps });
         true

@@ -89,6 +89,26 @@ impl Machine<'_> {
         }
     }
 
+    pub(super) fn tile(&mut self, op: &Op, tile: &crate::lanes::Tile) {
+        self.open_outputs(op);
+        let (registers, active) = (&mut self.block.frame.registers, &self.block.active);
+        let mut operands = [[0; 32]; 10];
+        for warp in active.warps() {
+            for (values, &reg) in operands.iter_mut().zip(&op.inputs) {
+                *values = registers.narrow(reg, active.warp_bits()).as_chunks().0[warp];
+            }
+            let (factors, rest) = operands.split_at_mut(tile.factors);
+            let Some(sums) = rest.first_chunk_mut() else { return };
+            tile.add_product(factors, sums);
+            for (&reg, values) in op.outputs.iter().zip(sums) {
+                match active.word(warp) {
+                    u32::MAX => registers.put_narrow(reg, warp, *values),
+                    some => registers.put_warp(reg, warp, some, &values.map(u64::from)),
+                }
+            }
+        }
+    }
+
     pub(super) fn matrix(&mut self, op: &Op, multiply: &Multiply) {
         self.open_outputs(op);
         let (registers, active) = (&mut self.block.frame.registers, &self.block.active);

@@ -23,7 +23,7 @@ impl<'a> Machine<'a> {
                 block.frame.registers.compute(lane, &op.regs, &block.active, &block.extent, keep);
                 true
             }
-            Code::Scalar(_) | Code::Argument { .. } | Code::Special(_) | Code::Matrix(_) => {
+            Code::Scalar(_) | Code::Argument { .. } | Code::Special(_) | Code::Matrix(..) => {
                 self.perform_other(op).then_some(true)?
             }
             Code::Load(memory) => self.access(op, memory).then_some(true)?,

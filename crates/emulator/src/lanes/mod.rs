@@ -13,6 +13,7 @@ mod stripe;
 mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tiles;
 mod transfer;
 
 pub(crate) use affine::{Affine, Compare, Rule};
@@ -26,6 +27,7 @@ pub(crate) use pattern::{Offsets, words_of};
 pub(crate) use registers::{Class, Reg, Registers};
 pub use stripe::Stripe;
 pub(crate) use sweep::LaneOp;
+pub(crate) use tiles::Tile;
 pub(crate) use transfer::{Element, Located};
 
 pub const MAX_THREADS: usize = 1024;

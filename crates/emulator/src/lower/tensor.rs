@@ -4,7 +4,7 @@ use super::builder::Builder;
 use super::memory::{Address, names_shared};
 use super::{Lowered, malformed};
 use crate::code::{Code, Collective, Order, Shuffle, ZERO};
-use crate::lanes::{Class, Element, Reg, ops};
+use crate::lanes::{Class, Element, Reg, Tile, ops};
 use ptx::Instruction;
 use std::sync::Arc;
 
@@ -24,7 +24,9 @@ impl Builder<'_, '_> {
         // Gathers a warp that has drifted apart, without ordering its memory accesses.
         let gather = [self.constant(0, Class::Predicate), self.whole_warp()];
         self.produce(Code::Collective(Collective::Any), Class::Predicate, &gather);
-        self.emit_into(Code::Matrix(multiply.into()), operands.first(), &classes, &inputs, false)
+        let is_narrow = inputs.iter().all(|&reg| self.class(reg) == Class::Narrow) && classes == [Class::Narrow; 4];
+        let tile = Tile::of(&instruction.mnemonic).filter(|tile| is_narrow && inputs.len() == tile.factors + 4);
+        self.emit_into(Code::Matrix(multiply.into(), tile), operands.first(), &classes, &inputs, false)
     }
 
     fn destination_classes(&mut self, instruction: &Instruction) -> Lowered<Vec<Class>> {

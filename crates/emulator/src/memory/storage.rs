@@ -7,25 +7,40 @@ use crate::lanes::{Pattern, words_of};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// From this size memory is mapped, and so costs nothing until it is touched.
-const MAPPED_FROM: usize = 256 << 10;
+static MAPPED_FROM: AtomicUsize = AtomicUsize::new(256 << 10);
 const HUGE_PAGE: usize = 2 << 20;
+
+/// For a program that makes and frees buffers all the time. Fresh pages would cost it more than its arithmetic does, so
+/// its own `malloc` and the device both keep those that are freed.
+pub fn keep_freed_pages() {
+    // glibc allows no more.
+    const LARGEST_KEPT: usize = 32 << 20;
+    MAPPED_FROM.store(LARGEST_KEPT, Relaxed);
+    // SAFETY: these only tune the allocator.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, LARGEST_KEPT as i32);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 * LARGEST_KEPT as i32);
+    }
+}
 
 /// Zeroed, cache-line aligned memory.
 struct Zeroed {
     start: *mut u8,
     len: usize,
+    is_mapped: bool,
 }
 
 impl Zeroed {
     fn new(len: usize) -> Option<Self> {
-        let len = len + if len >= HUGE_PAGE { HUGE_PAGE } else { 64 };
+        let is_mapped = len >= MAPPED_FROM.load(Relaxed);
+        let len = len + if is_mapped && len >= HUGE_PAGE { HUGE_PAGE } else { 64 };
         // SAFETY: asks the system for fresh memory, and advises on that memory alone.
         let start = unsafe {
-            if len < MAPPED_FROM {
+            if !is_mapped {
                 libc::calloc(len, 1)
             } else {
                 let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
@@ -37,11 +52,13 @@ impl Zeroed {
                 start
             }
         };
-        (!start.is_null()).then(|| Self { start: start.cast(), len })
+        (!start.is_null()).then(|| Self { start: start.cast(), len, is_mapped })
     }
 
     fn aligned(&self) -> *mut u8 {
-        self.start.map_addr(|start| start.next_multiple_of(if self.len >= 2 * HUGE_PAGE { HUGE_PAGE } else { 64 }))
+        self.start.map_addr(|start| {
+            start.next_multiple_of(if self.is_mapped && self.len >= 2 * HUGE_PAGE { HUGE_PAGE } else { 64 })
+        })
     }
 }
 
@@ -49,7 +66,7 @@ impl Drop for Zeroed {
     fn drop(&mut self) {
         // SAFETY: returns what `new` got, in the way that it got it.
         unsafe {
-            if self.len < MAPPED_FROM {
+            if !self.is_mapped {
                 libc::free(self.start.cast());
             } else {
                 libc::munmap(self.start.cast(), self.len);
@@ -304,6 +321,9 @@ impl Storage {
 
     /// The bytes of which no bit has been written.
     pub fn unwritten(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        if range.end <= self.written_prefix() {
+            return Vec::new();
+        }
         let (mut gaps, part_written) = (Vec::new(), self.part_written());
         words_of(range.start.max(self.written_prefix())..range.end, &mut |word, bits| {
             let excepted = part_written.iter().flat_map(|bytes| bytes.range(word * 64..word * 64 + 64));
@@ -325,6 +345,8 @@ impl Storage {
     pub fn mark_written(&self, range: Range<u64>) {
         if range == (0..self.len()) {
             self.regressed.store(false, Relaxed);
+            let bitmap = self.bitmap().iter().skip(self.prefix.swap(self.len(), Relaxed) as usize / 64);
+            return bitmap.for_each(|word| word.store(u64::MAX, Relaxed));
         }
         let range = range.start.max(self.prefix.load(Relaxed))..range.end.min(self.len());
         words_of(range, &mut |word, bits| set_bits(&self.bitmap()[word as usize], bits, true));

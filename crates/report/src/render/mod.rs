@@ -30,6 +30,8 @@ pub struct Report {
     /// How many processes used CUDA.
     pub processes: u64,
     pub launches: u64,
+    /// Those of PyTorch, on the emulator.
+    pub operators: u64,
     /// 128 + N for signal N. `None` if the program never ran.
     pub program_status: Option<i32>,
 }
@@ -79,6 +81,7 @@ impl Report {
             command,
             processes: 0,
             launches: 0,
+            operators: 0,
             program_status: None,
         }
     }
@@ -98,6 +101,9 @@ impl Report {
             text += &format!(" ({} suppressed)", self.suppressed.len());
         }
         text += &format!(" in {}", counted(self.launches, "launch"));
+        if self.operators > 0 {
+            text += &format!(" and {}", counted(self.operators, "PyTorch operator"));
+        }
         if self.processes > 1 {
             text += &format!(" of {}", counted(self.processes, "process"));
         }

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import runtime
-from ..settings import is_users
-from .memory import CPU, WRITE, map_tensors, on_host, tensors_in
+from ..settings import setting
+from .memory import CPU, ROLE_WORDS, WRITE, map_tensors, tensors_in, view_of
 from .schema import Operator
+from .variables import name_of
+
+HAS_SEVERAL_DEVICES = setting("emulated_devices") > 1
 
 
 class Call:
@@ -20,17 +22,23 @@ class Call:
         self.operator, self.positional = operator, len(given)
         # The device's tensors, each with its role.
         self.operands: list[tuple[Tensor, int]] = []
+        self.words: list[bytes] = []
         # By the identity of each CPU tensor that stands in for one.
         self.originals: dict[int, Tensor] = {}
         self.arguments = arguments = dict(zip(operator.names, given), **named)
         self.device: Any = None
-        strays = []
+        strays: list[torch.device] = []
         for key, role in operator.roles.items():
             value = arguments.get(key)
+            if named and key == "self" and named.get("beta") == 0 and operator.base.startswith(("add", "badd")):
+                role &= WRITE
             if isinstance(value, Tensor):
                 arguments[key] = self.stand_in(value, key, role, strays)
             elif isinstance(value, (list, tuple)):
                 arguments[key] = [self.stand_in(own, key, role, strays) if isinstance(own, Tensor) else own for own in value]
+            elif isinstance(value, (int, float, complex)) and not operator.takes_numbers:
+                dtype = torch.result_type(next(iter(tensors_in(given))), value)
+                arguments[key] = torch.scalar_tensor(value, dtype=dtype, device=CPU)
         if "device" in arguments:
             self.device, arguments["device"] = self.device or arguments["device"], CPU
         if self.device is None or self.device.index is None:
@@ -41,26 +49,34 @@ class Call:
             )
 
     def stand_in(self, tensor: Tensor, key: str, role: int, strays: list[torch.device]) -> Tensor:
-        device = tensor.device
+        operator = self.operator
         if not tensor.is_cuda:
-            if (tensor.dim() or role & WRITE) and key not in self.operator.on_either_device:
-                strays.append(device)
+            if (tensor.dim() or role & WRITE) and key not in operator.on_either_device:
+                strays.append(tensor.device)
             return tensor
         if self.device is None:
-            self.device = device
-        elif device != self.device and key not in self.operator.on_either_device:
-            strays.append(device)
-        alias = on_host(tensor, key in self.operator.outputs)
+            self.device = tensor.device
+        elif HAS_SEVERAL_DEVICES and tensor.device != self.device and key not in operator.on_either_device:
+            strays.append(tensor.device)
+        has_signs = operator.takes_signs and (tensor.is_conj() or tensor.is_neg())
+        # An operator may resize its output. One tensor may stand for two arguments only if they are one on the device.
+        alias, words = view_of(tensor, has_signs or key in operator.outputs)
+        if self.originals.get(id(alias), tensor) is not tensor:
+            alias = alias.detach()
+        if has_signs:
+            torch._C._set_conj(alias, tensor.is_conj())
+            torch._C._set_neg(alias, tensor.is_neg())
         self.operands.append((tensor, role))
         self.originals[id(alias)] = tensor
+        if words:
+            self.words.append(ROLE_WORDS[role] + words)
         return alias
 
     def compute(self, arguments: dict[str, Any] | None = None) -> Any:
         return self.operator.compute(arguments or self.arguments, self.positional)
 
     def written(self, arguments: dict[str, Any]) -> list[Tensor]:
-        roles = self.operator.roles
-        return [own for key, value in arguments.items() if roles.get(key, 0) & WRITE for own in tensors_in(value)]
+        return [own for key in self.operator.written for own in tensors_in(arguments.get(key))]
 
     def outputs(self, arguments: dict[str, Any], result: Any) -> list[Tensor]:
         """The arguments that were written, and then the new tensors."""
@@ -78,28 +94,4 @@ class Call:
     def named_words(self, alias: Tensor) -> list[int]:
         """Describes an argument, with what the script calls it."""
         tensor = self.originals.get(id(alias), alias)
-        names = (text for text, own in variables() if is_same(own, tensor))
-        # The script may have moved it to the device in the call itself.
-        copies = (text for text, own in variables() if is_copy(own, alias))
-        return [runtime.name(next(names, None) or next(copies, "")), *runtime.tensor_words(tensor)]
-
-
-def is_same(one: Tensor, other: Tensor) -> bool:
-    return one.data_ptr() == other.data_ptr() and one.shape == other.shape and one.stride() == other.stride()
-
-
-def is_copy(own: Tensor, alias: Tensor) -> bool:
-    return own.is_cpu and own.dtype == alias.dtype and not own.is_floating_point() and own.numel() > 1 and own.equal(alias)
-
-
-def variables() -> Iterator[tuple[str, Tensor]]:
-    """The tensors that the user's own frames can name, the innermost first."""
-    frame: Any = sys._getframe()
-    while frame := frame.f_back:
-        for text, value in list(frame.f_locals.items()) if is_users(frame.f_code.co_filename) else []:
-            members = [(text, value)]
-            if isinstance(value, torch.nn.Module) and "_parameters" in vars(value):
-                members = [*value.named_parameters(text), *value.named_buffers(text)]
-            for path, own in members:
-                if type(own) in (Tensor, torch.nn.Parameter) and own.layout == torch.strided and torch._C._has_storage(own):
-                    yield path, own
+        return [runtime.name(name_of(tensor, alias)), *runtime.tensor_words(tensor)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import gc
 import itertools
 import weakref
 from typing import Any
@@ -14,7 +13,7 @@ from torch import Tensor
 from ..runtime import LIBRARY, request
 from . import asserts, randomness
 from .calls import Call
-from .guards import below_autograd
+from .guards import address_of, callback
 from .memory import WRITE, map_tensors, on_host, operand_words, raw_stream, tensors_in
 
 KEYS = itertools.count()
@@ -40,18 +39,12 @@ class Node:
             kept.copy_(computed)
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_uint64)
+@callback(None, ctypes.c_uint64)
 def replay_node(key: int) -> None:
-    """The emulator is in the middle of a call, so nothing here may use CUDA, not even a finalizer."""
-    collects = gc.isenabled()
-    gc.disable()
     try:
-        with below_autograd():
-            NODES[key].run()
+        NODES[key].run()
     except Exception as error:  # noqa: BLE001 (it is raised when the replay returns)
         FAILURES.append((NODES[key].call, error))
-    if collects:
-        gc.enable()
 
 
 def capture(call: Call, generator: torch.Generator | None) -> Any:
@@ -79,8 +72,8 @@ def capture(call: Call, generator: torch.Generator | None) -> Any:
     seed = None if generator is None else hash((generator.initial_seed(), key))
     NODES[key] = node = Node(call, [on_host(own) for own in results], seed)
     CAPTURED.append(node)
-    function = ctypes.cast(replay_node, ctypes.c_void_p).value or 0
-    request(LIBRARY.cuwhy_capture_operator, [call.operator.word, raw_stream(call.device.index), function, key, *operands])
+    function = address_of(replay_node)
+    request(LIBRARY.cuwhy_capture_operator, [call.operator.word, raw_stream(call.device.index), function, key, len(operands)], b"".join(operands))
     return map_tensors(shapes, lambda own: outputs[id(own)])
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,15 +16,33 @@ UPPER_LAYERS = (
 )
 
 
-class below_autograd:
-    def __enter__(self) -> None:
-        self.layers, self.functions = torch._C._ExcludeDispatchKeyGuard(UPPER_LAYERS), torch._C.DisableTorchFunction()
-        self.layers.__enter__()
-        self.functions.__enter__()
+# Both are for a `with` statement.
+below_autograd = partial(torch._C._ExcludeDispatchKeyGuard, UPPER_LAYERS)
+below_subclasses = torch._C.DisableTorchFunction
 
-    def __exit__(self, *failure: object) -> None:
-        self.functions.__exit__(None, None, None)
-        self.layers.__exit__(None, None, None)
+
+def callback(*signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a function for the emulator to call. That is inside a CUDA call, so not even a finalizer may make one."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        def guarded(*given: Any) -> Any:
+            collects = gc.isenabled()
+            gc.disable()
+            try:
+                with below_autograd(), below_subclasses():
+                    return function(*given)
+            finally:
+                if collects:
+                    gc.enable()
+
+        hide_from_dynamo(guarded)
+        return ctypes.CFUNCTYPE(*signature)(guarded)
+
+    return decorate
+
+
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 def hide_from_dynamo(function: Callable[..., Any]) -> None:

@@ -6,6 +6,7 @@ A GPU computes on 16-bit floats in float32. Some CPU kernels refuse them, and ot
 from __future__ import annotations
 
 import re
+import traceback
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -25,7 +26,7 @@ REFUSAL = re.compile(r"(not implemented for|Unsupported dtype|not supported).*(H
 
 
 def compute(operator: Operator, given: list[Any], named: dict[str, Any]) -> Any:
-    if operator.base in ALWAYS_WIDENED:
+    if operator.base in ALWAYS_WIDENED and given[0].dtype is not torch.float32:
         types = {tensor.dtype for tensor in tensors_in(given)}
         if operator.base in PRODUCTS and not any(own.is_floating_point or own.is_complex for own in types):
             kind = tensors_in(given)[0].type().rpartition(".")[2].replace("Tensor", "")
@@ -41,6 +42,12 @@ def compute(operator: Operator, given: list[Any], named: dict[str, Any]) -> Any:
         if not any(tensor.dtype in WIDER for tensor in tensors_in([given, list(named.values())])):
             raise
     return widened(operator, given, named)
+
+
+def is_from_kernel(error: Exception) -> bool:
+    """Whether PyTorch's own CPU code raised it."""
+    *_, last = traceback.extract_tb(error.__traceback__)
+    return last.filename == __file__ and isinstance(error, TypeError)
 
 
 def widened(operator: Operator, given: list[Any], named: dict[str, Any]) -> Any:

@@ -11,22 +11,23 @@ import torch
 from torch import Tensor
 
 from ..runtime import LIBRARY, name, refuse, request
-from ..settings import setting
-from . import asserts, footprints, graphs, randomness
-from .calls import Call
-from .guards import below_autograd, hide_from_dynamo
+from ..settings import report_failure
+from . import asserts, footprints, graphs, halves, randomness
+from .calls import HAS_SEVERAL_DEVICES, Call
+from .guards import address_of, below_autograd, below_subclasses, hide_from_dynamo
 from .memory import CAPTURE, CPU, FOLLOW, WRITE, declare, map_tensors, on_device, on_host, operand_words, raw_stream
-from .schema import Operator
+from .schema import Operator, has_kernel
 from .shadows import COPIED_TO_HOST, Shadows
+from .variables import describe_allocation
 
 # These launch no kernel: they allocate, make views, or talk to the allocator.
 KEPT = set(
     """empty empty_strided _efficientzerotensor resize_ set_ view as_strided _reshape_alias unfold view_as_real
     view_as_complex _nested_view_from_buffer record_stream is_set_to""".split()
 )
-# These have no CUDA kernel of their own, but reach one without the dispatcher, or reshape what a finding would show.
-ALSO_REPLACED = ["aten::convolution", "aten::convolution_backward", "aten::_convolution", "aten::embedding"]
-HAS_SEVERAL_DEVICES = setting("emulated_devices") > 1
+# These have no CUDA kernel of their own, but reach one without the dispatcher, or reshape what a finding would show,
+# or are quicker in one step.
+ALSO_REPLACED = [f"aten::{own}" for own in "convolution convolution_backward _convolution embedding clone".split()]
 LIBRARIES = []
 
 
@@ -50,7 +51,7 @@ def run_on_device(call: Call) -> Any:
     operator, device = call.operator, call.device
     generator = randomness.generator_of(call.arguments, device) if operator.is_random else None
     Streams.are_several = Streams.are_several or raw_stream(device.index) != 0
-    operands = operand_words(call.operands, footprints.picks(call) if Streams.are_several else None)
+    operands = operand_words(call.operands, picks) if Streams.are_several and (picks := footprints.picks(call)) else call.words
     verdict = declare(operator.word, device, operands, operator.waits and operator.waits_for(call.arguments))
     if verdict == CAPTURE:
         return graphs.capture(call, generator)
@@ -64,12 +65,14 @@ def run_on_device(call: Call) -> Any:
     except (RuntimeError, IndexError) as error:
         asserts.report(call, error)
         raise
+    if isinstance(result, Tensor) and not operator.written and not shadows:
+        return on_device(result, device, operator.word, id(result) in call.originals)
     written = {id(own): call.originals.get(id(own), own) for own in call.written(call.arguments)}
     outputs = list(written.values())
 
     def deliver(tensor: Tensor) -> Tensor:
         if id(tensor) not in written:
-            written[id(tensor)] = on_device(tensor, device, operator.word)
+            written[id(tensor)] = on_device(tensor, device, operator.word, id(tensor) in call.originals)
             outputs.append(written[id(tensor)])
         return written[id(tensor)]
 
@@ -114,12 +117,25 @@ def operator_named(qualified_name: str) -> Operator:
     return Operator(qualified_name)
 
 
-def kernel_for(qualified_name: str) -> Callable[..., Any]:
+def as_kernel(function: Callable[[tuple[Any, ...], dict[str, Any]], Any]) -> Callable[..., Any]:
     def kernel(*given: Any, **named: Any) -> Any:
-        with below_autograd():
-            return run(operator_named(qualified_name), given, named)
+        try:
+            with below_autograd(), below_subclasses():
+                return function(given, named)
+        except (RuntimeError, IndexError, ValueError) as error:
+            # It is the operator's own, and cuwhy's frames would only hide the script's.
+            raise error.with_traceback(None) from None
+        except Exception as error:
+            if not halves.is_from_kernel(error):
+                report_failure(f"an operator of PyTorch {torch.__version__} cannot be checked: {error!r}")
+            raise
 
+    hide_from_dynamo(kernel)
     return kernel
+
+
+def kernel_for(qualified_name: str) -> Callable[..., Any]:
+    return as_kernel(lambda given, named: run(operator_named(qualified_name), given, named))
 
 
 def copy_kernel() -> Callable[..., Any]:
@@ -128,23 +144,23 @@ def copy_kernel() -> Callable[..., Any]:
     keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA)
 
     def copy(target: Tensor, source: Any, non_blocking: bool = False) -> Any:
-        with below_autograd():
-            if not isinstance(source, Tensor) or target.is_cuda and source.is_cuda:
-                return run(operator, (target, torch.as_tensor(source, device=getattr(source, "device", CPU))), {})
-            if source.is_cuda and target.is_cpu:
-                call = Call(operator, (target, source), {})
-                if declare(operator.word, call.device, operand_words(call.operands)) == FOLLOW:
-                    Shadows(call).report(COPIED_TO_HOST)
-            return original.call_boxed(keys, target, source, non_blocking)
+        if not isinstance(source, Tensor):
+            source = torch.tensor(source, dtype=target.dtype, device=CPU)
+        if target.is_cuda and source.is_cuda:
+            return run(operator, (target, source), {})
+        if source.is_cuda and target.is_cpu:
+            call = Call(operator, (target, source), {})
+            if declare(operator.word, call.device, call.words) == FOLLOW:
+                Shadows(call).report(COPIED_TO_HOST)
+        return original.call_boxed(keys, target, source, non_blocking)
 
-    return copy
+    return as_kernel(lambda given, named: copy(*given, **named))
 
 
 def install() -> None:
     if torch.cuda.get_allocator_backend() != "cudaMallocAsync":
         raise RuntimeError("its allocator is not the one that cuwhy asked for")
-    request(LIBRARY.cuwhy_serve_pytorch, [name("")])
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    request(LIBRARY.cuwhy_serve_pytorch, [name(""), address_of(describe_allocation)])
     names = [own for own in torch._C._dispatch_get_all_op_names() if own.startswith("aten::") and has_kernel(own, "CUDA")]
     kernels = {own: kernel_for(own) for own in names + ALSO_REPLACED if own[6:].partition(".")[0] not in KEPT}
     kernels["aten::copy_"] = copy_kernel()
@@ -152,7 +168,6 @@ def install() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for qualified_name, kernel in kernels.items():
-            hide_from_dynamo(kernel)
             LIBRARIES[0].impl(qualified_name, kernel, "CUDA")
     graphs.install()
     # The backward pass then has the script's line on its stack.

@@ -122,7 +122,7 @@ impl<'a> Machine<'a> {
                     let widths: SmallVec<[u64; 5]> = scalar.inputs.iter().copied().map(kind_width).collect();
                     results = self.follow_values(op, Flow::of_instruction(instruction), &widths, &*scalar.run);
                 }
-                Code::Matrix(multiply) => results = self.follow_matrices(op, &**multiply),
+                Code::Matrix(multiply, _) => results = self.follow_matrices(op, &**multiply),
                 Code::Branch { .. } | Code::Switch(_) | Code::Barrier(_) => {
                     self.use_registers(op, &op.inputs, Usage::Branch)
                 }
