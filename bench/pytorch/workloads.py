@@ -36,11 +36,15 @@ def softmax_kernel(x: tl.tensor, out: tl.tensor, cols: tl.tensor, BLOCK: tl.cons
 
 def softmax() -> Workload:
     x, out = torch.randn(1823, 781), torch.empty(1823, 781)
-    return lambda: softmax_kernel[(1823,)](x, out, 781, BLOCK=1024), lambda: torch.testing.assert_close(out, x.softmax(1))
+    return lambda: softmax_kernel[(1823,)](x, out, 781, BLOCK=1024), lambda: torch.testing.assert_close(
+        out, x.softmax(1)
+    )
 
 
 @triton.jit
-def matmul_kernel(a: tl.tensor, b: tl.tensor, c: tl.tensor, size: tl.constexpr, TILE: tl.constexpr, DEPTH: tl.constexpr) -> None:
+def matmul_kernel(
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, size: tl.constexpr, TILE: tl.constexpr, DEPTH: tl.constexpr
+) -> None:
     rows = tl.program_id(0) * TILE + tl.arange(0, TILE)
     cols = tl.program_id(1) * TILE + tl.arange(0, TILE)
     total = tl.zeros((TILE, TILE), dtype=tl.float32)
@@ -61,7 +65,15 @@ def matmul() -> Workload:
 
 
 @triton.jit
-def attention_kernel(q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, length: tl.constexpr, TILE: tl.constexpr, WIDTH: tl.constexpr) -> None:
+def attention_kernel(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
+    length: tl.constexpr,
+    TILE: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
     head = tl.program_id(1) * length * WIDTH
     tile = tl.arange(0, TILE)[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
     own = head + tl.program_id(0) * TILE * WIDTH + tile

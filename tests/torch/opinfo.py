@@ -53,7 +53,7 @@ def compare(op, options):
             device_given = (device_given[0], *given[1:])
         try:
             expected = results(op, given, named, backward)
-        except Exception:
+        except Exception:  # noqa: BLE001, S112 (the CPU cannot compute this sample)
             continue
         actual = results(op, device_given, device_named, backward)
         if any(word in op.name for word in UNPREDICTABLE) or named.get("dropout_p"):
@@ -82,7 +82,7 @@ def main():
         try:
             applies = compare(op, options)
             agreeing, tried = agreeing + applies, tried + applies
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (any failure is a disagreement)
             tried += 1
             print(f"{op.full_name}: {type(error).__name__}: {' '.join(str(error).split())[:160]}")
     print(f"{agreeing} of {tried} operators agree with the CPU")

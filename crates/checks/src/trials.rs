@@ -154,7 +154,11 @@ impl<'a> Trials<'a> {
         footprint.retain(|touched| touched.object.heap_origin().is_none());
         // The exact race detector looks at each thread's accesses by themselves.
         let is_exact = launch.is_serial() || crate::race::needs_exact_detector(&launch.kernel);
+        // Each byte is journaled, watched for races and put back.
+        let bytes: u64 =
+            footprint.iter().flat_map(|touched| &touched.ranges).map(|range| range.end - range.start).sum();
         let cost = u64::from(is_exact) * outcome.thread_operations / 2
+            + bytes
             + outcome.operations * operation_cost(launch)
             + launch.kernel.instructions().count() as u64 * LOWERING_COST;
         self.budget.set(self.budget.get().saturating_sub(cost));

@@ -1,8 +1,8 @@
 //! Recognizes a byte count that was computed for the wrong element size.
 
 use crate::draft::Draft;
-use crate::host::value_origin;
-use crate::source::{Expr, Node, Span, only};
+use crate::host::{size_argument, value_origin};
+use crate::source::{Expr, LaunchText, Node, Span, only};
 use crate::subject::Subject;
 use crate::words::{bytes, number};
 
@@ -41,7 +41,7 @@ impl Shortfall<'_> {
             let is_hidden = all()
                 .any(|expr| expr.call().is_some_and(|(name, _)| !matches!(name, "size" | "length" | "min" | "max")));
             (!has_factor && !is_hidden && self.is_explained_by(element, 1)).then_some(())?;
-            let written = size.definition().filter(|_| is_named_for_bytes(&size.span)).unwrap_or_else(|| size.clone());
+            let written = size.definition().filter(|_| is_only_a_size(size)).unwrap_or_else(|| size.clone());
             let place = if written.span == size.span { size.span.clone() } else { value_origin(size) };
             draft.cause(
                 &place,
@@ -100,10 +100,15 @@ fn is_partly_scaled(expr: &Expr, sizeof: &Expr) -> bool {
         && !matches!(count.node, Node::Number(_))
 }
 
-/// Whether a variable is meant to be a size, so that its definition is the place to mend.
-fn is_named_for_bytes(name: &Span) -> bool {
-    let name = name.text().to_lowercase();
-    name.contains("byte") || name.contains("size")
+/// Whether a variable serves as nothing but a number of bytes, so that its definition is the place to mend.
+fn is_only_a_size(name: &Expr) -> bool {
+    let is_size = |usage: &Span| {
+        let exprs = usage.statement().map(|statement| statement.subexpressions()).unwrap_or_default();
+        let is_shared_size = |launch: &LaunchText| launch.configuration.get(2).is_some_and(|own| own.span == *usage);
+        exprs.iter().filter_map(size_argument).any(|size| size.span == *usage)
+            || usage.statement().is_some_and(|statement| statement.launches().iter().any(is_shared_size))
+    };
+    name.declaration().is_some_and(|variable| variable.uses().iter().all(is_size))
 }
 
 /// The text of an expression, fit to be multiplied.

@@ -1,7 +1,7 @@
 //! Shows the steps of a value chain that matter, and who wrote a value that was loaded.
 
 use crate::chain::{Access, Address, Guard, Part, Replay, Term, TermKind};
-use crate::draft::Draft;
+use crate::draft::{Draft, Standing};
 use crate::host::Frames;
 use crate::launched::Launched;
 use crate::source::{Expr, Node, Span, only};
@@ -183,6 +183,7 @@ pub struct Loaded {
     pub writer: Option<(Location, String)>,
     /// For a copy from the host: the call.
     pub copy: Option<Frames>,
+    is_last: bool,
 }
 
 impl Loaded {
@@ -195,7 +196,8 @@ impl Loaded {
         let reader = Access { statement: load.statement.clone(), ..Access::default() };
         let subject = launched.subject(target, &reader, access.size);
         let element = subject.element_at(*offset);
-        let mut loaded = Loaded { element, subject, writer: None, copy: None };
+        let is_last = subject.length() > 1 && subject.index(*offset) == subject.length() - 1;
+        let mut loaded = Loaded { element, subject, writer: None, copy: None, is_last };
         let writes = loaded.subject.allocation.iter().flat_map(|allocation| allocation.writes.iter().rev());
         let write = writes.into_iter().find(|write| write.range.contains(&(*offset as u64))).cloned();
         let element = &loaded.element;
@@ -255,6 +257,9 @@ impl Loaded {
             (Some(store), _) => {
                 draft.cause(&store, format!("the values of {} are made here", self.subject.title()));
                 draft.relate(Role::Written, &self.writer.as_ref().map(|(location, _)| location.clone()), "");
+                // The last element is the one that a loop's bound decides on.
+                let filling = store.loops().first().and_then(Span::statement).filter(|_| self.is_last);
+                draft.cause_of(Standing::Rival, &filling, "this loop fills it to its last element");
             }
             (None, Some((location, _))) => {
                 self.show_writer(draft);

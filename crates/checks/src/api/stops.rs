@@ -54,7 +54,10 @@ pub fn trap(scene: &Scene, draft: &mut Draft) {
     draft.headline(format!("`{}` runs into a trap", scene.name));
     draft.primary(&scene.location(), scene.in_thread());
     draft.note(scene.pattern("stop here"));
-    if let Some(guard) = scene.guards().first() {
+    let guards = scene.guards();
+    if let Some(guard) = guards.first() {
+        // A change to the trap's own test would only silence it.
+        Suspects::of_fault(scene, suspects::trials(scene).as_ref(), &[], &guards[1..]).list_common(draft);
         draft.cause(&guard.location, guard.label("this leads to it", "the thread"));
         blame_operands(scene, guard, draft);
     }

@@ -38,6 +38,7 @@ pub fn explain(scene: &Scene, memory: &MemoryFault, access: &Access, subject: Op
     let trials = crate::suspects::trials(scene);
     let suspects = crate::suspects::Suspects::of_fault(scene, trials.as_ref(), &address.terms(), &guards);
     if suspects.convict("has no fault", draft).is_none() {
+        suspects.list_common(draft);
         draft.help(format!("{needs}: {help}"));
     }
     subject.inspect(|subject| chain.show_address(address, subject, |_| false, draft));

@@ -39,6 +39,29 @@ fn the_emulated_devices_are_as_asked() {
 }
 
 #[test]
+fn each_emulated_gpu_has_its_own_limits_and_target() {
+    let place = Place::new("emulate");
+    place.write(
+        "tile.cu",
+        r#"#include <cstdio>
+        __global__ void target() {
+        #ifdef __CUDA_ARCH__
+            printf("%d\n", __CUDA_ARCH__);
+        #endif
+        }
+        int main() {
+            cudaFuncSetAttribute(target, cudaFuncAttributeMaxDynamicSharedMemorySize, 120 << 10);
+            target<<<1, 1, 120 << 10>>>();
+            cudaDeviceSynchronize();
+        }"#,
+    );
+    place.run(&["--emulate", "sm_80", "tile.cu"]).clean("800\n");
+    place.run(&["--emulate", "sm_86", "tile.cu"]).exits(FOUND).says("101,376");
+    place.run(&["--emulate", "sm_70", "tile.cu"]).exits(USAGE);
+    place.run(&["--emulate", "sm_75", "-arch=sm_90", "tile.cu"]).exits(FOUND).says("sm_75");
+}
+
+#[test]
 fn all_children_give_one_report() {
     let place = Place::new("children");
     let steps = &*STEPS;

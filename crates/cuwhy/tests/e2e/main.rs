@@ -9,6 +9,7 @@ mod fix;
 mod host;
 mod instrumented;
 mod manual;
+mod pytorch;
 mod reports;
 mod sanitizer;
 mod structure;

@@ -32,7 +32,7 @@ fn children_are_followed_whatever_their_environment() {
 fn python_is_set_up_whatever_its_flags_and_path() {
     let place = Place::new("python-setup");
     place.write("own/sitecustomize.py", "print('own hook')");
-    place.write("probe.py", "import sys; print('CuwhyWatcher' in repr(sys.meta_path))");
+    place.write("probe.py", "import sys; print('cuwhy.imports.Watcher' in repr(sys.meta_path))");
     let run = |words: &[&str]| place.run(&[&["--require-cuda-init", "no"], words, &["probe.py"]].concat());
     run(&["python3"]).clean("True\n");
     run(&["python3", "-I"]).clean("True\n");

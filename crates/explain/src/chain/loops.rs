@@ -17,15 +17,20 @@ impl Slicer<'_> {
         }
     }
 
-    /// A value from an instruction whose later run is already being followed.
-    pub(super) fn earlier_turn(&self, made: Made) -> Term {
-        let (events, mut term) = (&self.replay.events, self.leaf(made, TermKind::Unknown));
-        let Some(operand) = [1, 2].into_iter().find(|&operand| self.carried(made.event, operand).is_some()) else {
-            return term;
-        };
+    /// The first run of an instruction that feeds itself from turn to turn, and the operand by which it does.
+    fn first_turn(&self, event: usize) -> Option<(usize, usize)> {
+        let events = &self.replay.events;
+        let operand = [1, 2].into_iter().find(|&operand| self.carried(event, operand).is_some())?;
         let previous =
             |&turn: &usize| self.carried(turn, operand).filter(|&maker| events[maker].site == events[turn].site);
-        let first = std::iter::successors(Some(made.event), previous).last().unwrap_or(made.event);
+        Some((std::iter::successors(Some(event), previous).last()?, operand))
+    }
+
+    /// A value from an instruction whose later run is already being followed.
+    pub(super) fn earlier_turn(&self, made: Made) -> Term {
+        let mut term = self.leaf(made, TermKind::Unknown);
+        let known = *self.first_turns.borrow_mut().entry(made.event).or_insert_with(|| self.first_turn(made.event));
+        let Some((first, operand)) = known else { return term };
         let start = self.operand(first, operand, 0);
         term = term.retyped(start.ty);
         term.is_pointer = start.is_pointer;

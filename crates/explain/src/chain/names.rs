@@ -82,9 +82,17 @@ impl Slicer<'_> {
     /// The name, such as `m.width`, and the type of the scalar at `offset` of the kernel's arguments.
     fn describe_argument(&self, offset: usize) -> Option<(String, TypeId)> {
         let kernel = &self.replay.launch.kernel;
-        kernel.params().iter().zip(&kernel.source().params).find_map(|(bytes, parameter)| {
+        kernel.params().iter().zip(&kernel.source().params).enumerate().find_map(|(position, (bytes, parameter))| {
             let inside = offset.checked_sub(bytes.start).filter(|&inside| inside < bytes.len())?;
-            let (variable, inside) = self.variables(0)?.in_symbol(|symbol| symbol == parameter.name, inside as u64)?;
+            let function = self.variables(0)?;
+            // A struct whose address is taken is described where its copy lies.
+            let copied = || {
+                let name = self.arguments.parameter(position)?.name().text();
+                let is_copy = |own: &&Variable| own.is_parameter && own.symbol.is_some() && own.name == name;
+                Some((function.variables.iter().find(is_copy)?, inside as u64))
+            };
+            let (variable, inside) =
+                function.in_symbol(|symbol| symbol == parameter.name, inside as u64).or_else(copied)?;
             let (path, ty) = self.replay.debug(0).scalar_at(variable.ty?, inside)?;
             Some((format!("{}{path}", variable.name), ty))
         })

@@ -18,6 +18,8 @@ pub struct Slicer<'a> {
     terms: Cell<usize>,
     /// The instructions that are being followed, each with its caller's.
     open: RefCell<Vec<(SiteId, Option<SiteId>)>>,
+    /// Finding one takes a step for each turn of its loop.
+    pub(super) first_turns: RefCell<rustc_hash::FxHashMap<usize, Option<(usize, usize)>>>,
 }
 
 /// The type that a PTX word such as `u32` names. Untyped bits are taken for signed.
@@ -101,7 +103,7 @@ impl Term {
 
 impl<'a> Slicer<'a> {
     pub fn new(replay: &'a Replay, arguments: Arguments<'a>) -> Self {
-        Slicer { replay, arguments, terms: Cell::new(0), open: RefCell::default() }
+        Slicer { replay, arguments, terms: Cell::new(0), open: RefCell::default(), first_turns: RefCell::default() }
     }
 
     /// An operand of an event, with all that went into it.
@@ -254,7 +256,8 @@ impl<'a> Slicer<'a> {
     fn parameter(&self, made: Made) -> Term {
         let event = &self.replay.events[made.event];
         if let Some(offset) = event.argument_offset {
-            return self.argument(made, offset);
+            let bits = ptx::type_bits(types(self.replay.instruction(made.event)).0).unwrap_or(0);
+            return self.argument(made, offset + made.element as u32 * bits / 8);
         }
         let Some(stored) = self.replay.source(made.event, 1, made.element) else {
             return self.leaf(made, TermKind::Unknown);

@@ -30,7 +30,9 @@ class Indexing(NamedTuple):
 
 
 def along(indexes: Tensor, indexed: Tensor, axis: int, **options: Any) -> Indexing:
-    return Indexing(indexes, indexed, axis % max(indexed.dim(), 1), indexed.size(axis) if indexed.dim() else 1, **options)
+    return Indexing(
+        indexes, indexed, axis % max(indexed.dim(), 1), indexed.size(axis) if indexed.dim() else 1, **options
+    )
 
 
 def indexings(call: Call) -> Iterator[Indexing]:
@@ -71,5 +73,8 @@ def report(call: Call, error: Exception) -> None:
         if size and is_bad.any():
             position = is_bad.nonzero()[0].tolist()
             facts = [len(position), *position, int(is_bad.sum()), int(indexes[tuple(position)]), least, size]
-            request(LIBRARY.cuwhy_report_bad_index, [word, *call.named_words(indexes), *facts, *call.named_words(indexed), axis])
+            request(
+                LIBRARY.cuwhy_report_bad_index,
+                [word, *call.named_words(indexes), *facts, *call.named_words(indexed), axis],
+            )
             return

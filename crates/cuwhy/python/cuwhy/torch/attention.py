@@ -45,7 +45,9 @@ class Attention:
         if self.bias is not None:
             scores += self.bias
         if self.diagonal is not None:
-            scores.masked_fill_(scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(self.diagonal + 1), -torch.inf)
+            scores.masked_fill_(
+                scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(self.diagonal + 1), -torch.inf
+            )
         kept = scores.new_ones(())
         if self.dropout:
             draws = torch.rand(scores.shape, generator=torch.Generator().manual_seed(self.seed), device=scores.device)
@@ -101,7 +103,16 @@ def flash(
     seed, diagonal = new_seed((2,)), flash_diagonal(query, key, is_causal)
     output, sums = Attention(query, key, value, None, dropout, diagonal, scale, int(seed[0])).forward()
     state = (seed.to(torch.uint64), seed.new_zeros((), dtype=torch.uint64))
-    return torch.empty_like(query).copy_(output), sums, None, None, query.shape[2], key.shape[2], *state, query.new_empty(0)
+    return (
+        torch.empty_like(query).copy_(output),
+        sums,
+        None,
+        None,
+        query.shape[2],
+        key.shape[2],
+        *state,
+        query.new_empty(0),
+    )
 
 
 def flash_backward(_: Any, gradient: Tensor, *saved: Any, scale: float | None = None) -> tuple[Tensor, ...]:

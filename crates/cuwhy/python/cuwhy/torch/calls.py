@@ -35,7 +35,9 @@ class Call:
             if isinstance(value, Tensor):
                 arguments[key] = self.stand_in(value, key, role, strays)
             elif isinstance(value, (list, tuple)):
-                arguments[key] = [self.stand_in(own, key, role, strays) if isinstance(own, Tensor) else own for own in value]
+                arguments[key] = [
+                    self.stand_in(own, key, role, strays) if isinstance(own, Tensor) else own for own in value
+                ]
             elif isinstance(value, (int, float, complex)) and not operator.takes_numbers:
                 dtype = torch.result_type(next(iter(tensors_in(given))), value)
                 arguments[key] = torch.scalar_tensor(value, dtype=dtype, device=CPU)

@@ -25,11 +25,20 @@ def toolkit() -> str:
 
 def set_up(builder: Any) -> None:
     set_up_toolkit(builder)
-    architecture_flags, load_inline, load_module = builder._get_cuda_arch_flags, builder.load_inline, builder._import_module_from_library
+    architecture_flags, load_inline, load_module = (
+        builder._get_cuda_arch_flags,
+        builder.load_inline,
+        builder._import_module_from_library,
+    )
 
     def flags_for_checking(*given: Any) -> list[str]:
         own = setting("emulated_architecture")
-        return [*architecture_flags(*given), f"-gencode=arch=compute_{own},code=compute_{own}", "-lineinfo", "-Xcompiler=-g1"]
+        return [
+            *architecture_flags(*given),
+            f"-gencode=arch=compute_{own},code=compute_{own}",
+            "-lineinfo",
+            "-Xcompiler=-g1",
+        ]
 
     @functools.wraps(load_inline)
     def load_with_script_lines(name: str, cpp_sources: Any, cuda_sources: Any = None, *rest: Any, **named: Any) -> Any:

@@ -23,7 +23,7 @@ def picks(call: Call) -> dict[int, list[int]] | None:
     """By the operand's position. The operator is rehearsed on tensors that hold their own offsets."""
     base = call.operator.base
     key = GATHERING.get(base, "self")
-    table = call.arguments.get(key)
+    table: Any = call.arguments.get(key)
     if base not in GATHERING and base not in SCATTERING or id(table) not in call.originals or not table.numel():
         return None
     # No value that the operator puts in or adds leaves an offset as it was.

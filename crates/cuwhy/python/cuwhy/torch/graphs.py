@@ -55,7 +55,9 @@ def capture(call: Call, generator: torch.Generator | None) -> Any:
         # An index of 0 and a value of 1 suit nearly every operator.
         return torch.full_like(tensor, tensor.is_floating_point() and key != "target")
 
-    arguments = {key: map_tensors(value, lambda own, key=key: stand_in(key, own)) for key, value in call.arguments.items()}
+    arguments = {
+        key: map_tensors(value, lambda own, key=key: stand_in(key, own)) for key, value in call.arguments.items()
+    }
     with randomness.seeded(0):
         shapes = call.compute(arguments)
     for rehearsed, alias in zip(call.written(arguments), call.written(call.arguments)):
@@ -73,7 +75,11 @@ def capture(call: Call, generator: torch.Generator | None) -> Any:
     NODES[key] = node = Node(call, [on_host(own) for own in results], seed)
     CAPTURED.append(node)
     function = address_of(replay_node)
-    request(LIBRARY.cuwhy_capture_operator, [call.operator.word, raw_stream(call.device.index), function, key, len(operands)], b"".join(operands))
+    request(
+        LIBRARY.cuwhy_capture_operator,
+        [call.operator.word, raw_stream(call.device.index), function, key, len(operands)],
+        b"".join(operands),
+    )
     return map_tensors(shapes, lambda own: outputs[id(own)])
 
 

@@ -15,7 +15,7 @@ def set_up_autotuning(heuristics: Any) -> None:
 
 
 def set_up_benchmarks(benchmarking: Any) -> None:
-    kinds = [own for own in vars(benchmarking).values() if isinstance(own, type)]
+    kinds: list[Any] = [own for own in vars(benchmarking).values() if isinstance(own, type)]
     for kind in (own for own in kinds if issubclass(own, benchmarking.Benchmarker)):
         kind.benchmark_gpu = same_time
 

@@ -53,7 +53,10 @@ def view_of(tensor: Tensor, is_private: bool = False) -> tuple[Tensor, bytes]:
     flat, keys = HOST.get(start) or (None, None)
     if flat is None or flat.dtype is not dtype or is_private:
         flat = borrowed(start, dtype)
-    view = flat.as_strided(shape, strides, offset), packed([address, *type_words(dtype), len(shape), *shape, *strides, ALL])
+    view = (
+        flat.as_strided(shape, strides, offset),
+        packed([address, *type_words(dtype), len(shape), *shape, *strides, ALL]),
+    )
     if keys is not None and len(keys) < MOST_VIEWS and not is_private:
         keys.append(key)
         VIEWS[key] = view
@@ -91,7 +94,13 @@ def operand_words(operands: list[tuple[Tensor, int]], picks: dict[int, list[int]
     """Each operand has its role. `picks` has the offsets that are touched, for the positions where that is not all."""
     chosen = picks or {}
     return [
-        packed([role, *tensor_words(tensor), *([len(chosen[position]), *chosen[position]] if position in chosen else [ALL])])
+        packed(
+            [
+                role,
+                *tensor_words(tensor),
+                *([len(chosen[position]), *chosen[position]] if position in chosen else [ALL]),
+            ]
+        )
         for position, (tensor, role) in enumerate(operands)
         if tensor.numel() and tensor.data_ptr()
     ]
@@ -99,7 +108,9 @@ def operand_words(operands: list[tuple[Tensor, int]], picks: dict[int, list[int]
 
 def declare(operator: int, device: torch.device, operands: list[bytes], waits: bool = False) -> int:
     """Puts an operator in the current stream, and gives the emulator's verdict."""
-    answer = request(LIBRARY.cuwhy_declare_operator, [operator, raw_stream(device.index), waits, len(operands)], b"".join(operands))
+    answer = request(
+        LIBRARY.cuwhy_declare_operator, [operator, raw_stream(device.index), waits, len(operands)], b"".join(operands)
+    )
     verdict: int = answer[0]
     for address in answer[2 : 2 + answer[1]]:
         for key in HOST.pop(address, (None, ()))[1]:

@@ -28,7 +28,7 @@ KEPT = set(
 # These have no CUDA kernel of their own, but reach one without the dispatcher, or reshape what a finding would show,
 # or are quicker in one step.
 ALSO_REPLACED = [f"aten::{own}" for own in "convolution convolution_backward _convolution embedding clone".split()]
-LIBRARIES = []
+LIBRARIES: list[Any] = []
 
 
 class Streams:
@@ -51,7 +51,9 @@ def run_on_device(call: Call) -> Any:
     operator, device = call.operator, call.device
     generator = randomness.generator_of(call.arguments, device) if operator.is_random else None
     Streams.are_several = Streams.are_several or raw_stream(device.index) != 0
-    operands = operand_words(call.operands, picks) if Streams.are_several and (picks := footprints.picks(call)) else call.words
+    operands = (
+        operand_words(call.operands, picks) if Streams.are_several and (picks := footprints.picks(call)) else call.words
+    )
     verdict = declare(operator.word, device, operands, operator.waits and operator.waits_for(call.arguments))
     if verdict == CAPTURE:
         return graphs.capture(call, generator)
@@ -161,7 +163,9 @@ def install() -> None:
     if torch.cuda.get_allocator_backend() != "cudaMallocAsync":
         raise RuntimeError("its allocator is not the one that cuwhy asked for")
     request(LIBRARY.cuwhy_serve_pytorch, [name(""), address_of(describe_allocation)])
-    names = [own for own in torch._C._dispatch_get_all_op_names() if own.startswith("aten::") and has_kernel(own, "CUDA")]
+    names = [
+        own for own in torch._C._dispatch_get_all_op_names() if own.startswith("aten::") and has_kernel(own, "CUDA")
+    ]
     kernels = {own: kernel_for(own) for own in names + ALSO_REPLACED if own[6:].partition(".")[0] not in KEPT}
     kernels["aten::copy_"] = copy_kernel()
     LIBRARIES.append(torch.library.Library("aten", "IMPL"))

@@ -29,7 +29,13 @@ def lstm_cell(_: Any, inputs: Tensor, hidden: Tensor, cell: Tensor, *biases: Ten
 
 
 def lstm_cell_backward(
-    _: Any, of_output: Tensor | None, of_state: Tensor | None, cell: Tensor, state: Tensor, gates: Tensor, has_bias: bool
+    _: Any,
+    of_output: Tensor | None,
+    of_state: Tensor | None,
+    cell: Tensor,
+    state: Tensor,
+    gates: Tensor,
+    has_bias: bool,
 ) -> tuple[Tensor | None, ...]:
     entry, forget, new, exit_ = exact(gates).chunk(4, 1)
     squashed = exact(state).tanh()
@@ -85,7 +91,11 @@ def softmax(operator: Any, values: Tensor, axis: int, half_to_float: bool, **nam
 
 
 def softmax_backward(operator: Any, gradient: Tensor, output: Tensor, axis: int, dtype: Any, **named: Any) -> Any:
-    return operator(gradient, output, axis, dtype, **named) if named else operator(gradient, output, axis, gradient.dtype).to(dtype)
+    return (
+        operator(gradient, output, axis, dtype, **named)
+        if named
+        else operator(gradient, output, axis, gradient.dtype).to(dtype)
+    )
 
 
 def product_into_type(operator: Any, *given: Any, out: Tensor | None = None, **named: Any) -> Tensor:

@@ -39,7 +39,9 @@ def name_of(tensor: Tensor, values: Tensor) -> str:
     """The script may have moved indexes to the device in the call itself, so those are also known by their values."""
     names = (text for text, own in variables() if is_same(own, tensor))
     is_index = values.dtype in (torch.int32, torch.int64) and values.numel() > 1
-    copies = (text for text, own in variables() if is_index and own.is_cpu and own.dtype == values.dtype and own.equal(values))
+    copies = (
+        text for text, own in variables() if is_index and own.is_cpu and own.dtype == values.dtype and own.equal(values)
+    )
     return next(names, None) or next(copies, "")
 
 
