@@ -14,7 +14,6 @@ pub enum BlindSpot {
     LargeHostMemory,
     EdgesOfRegisteredMemory,
     MappedMemory,
-    BulkCopies,
     HostFunctions,
     ChildKernels,
     HostThreads,
@@ -38,7 +37,7 @@ impl BlindSpot {
             Self::LargeHostMemory => "unwritten values in managed and pinned memory past the first GiB in use",
             Self::EdgesOfRegisteredMemory => "early host accesses to the first and last page of registered memory",
             Self::MappedMemory => "unwritten values in memory from `cuMemMap`, and writes to its read-only mappings",
-            Self::BulkCopies => "whether bulk asynchronous copies are waited for",
+
             Self::HostFunctions => {
                 "early host accesses to the results of work that a host function follows in its stream"
             }

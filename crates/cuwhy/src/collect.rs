@@ -268,6 +268,7 @@ impl Collector {
         self.report.processes = self.processes.count();
         self.report.launches = self.processes.launches();
         self.report.operators = self.processes.operators();
+        self.report.library_calls = self.processes.library_calls();
         for spot in &self.report.blind_spots {
             self.console.remark(&format!("not checked: {spot}"));
         }

@@ -15,6 +15,7 @@ pub struct Processes {
     /// Those of the pulses that have been let go.
     past_launches: u64,
     past_operators: u64,
+    past_library_calls: u64,
     /// Findings whose explanation has not come yet, by process.
     pub provisional: BTreeMap<u32, Vec<Finding>>,
 }
@@ -39,6 +40,7 @@ impl Processes {
             for (_, pulse) in self.pulses.extract_if(.., is_over) {
                 self.past_launches += pulse.launches.load(Relaxed);
                 self.past_operators += pulse.operators.load(Relaxed);
+                self.past_library_calls += pulse.library_calls.load(Relaxed);
             }
         }
     }
@@ -49,6 +51,10 @@ impl Processes {
 
     pub fn operators(&self) -> u64 {
         self.past_operators + self.pulses.iter().map(|(_, pulse)| pulse.operators.load(Relaxed)).sum::<u64>()
+    }
+
+    pub fn library_calls(&self) -> u64 {
+        self.past_library_calls + self.pulses.iter().map(|(_, pulse)| pulse.library_calls.load(Relaxed)).sum::<u64>()
     }
 
     pub fn interrupt_launches(&self) {

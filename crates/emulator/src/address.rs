@@ -85,9 +85,12 @@ pub(crate) fn function_number(pointer: u64) -> Option<u64> {
 }
 
 /// Divides the 32-bit shared address space between a kernel's shared variables.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct SharedWindows {
     bits: u32,
+    /// For a kernel with matrix descriptors, which keep 18 bits of an address: where each variable starts, and where
+    /// its window ends. They are then as far apart as that allows.
+    packed: Vec<(u32, u32)>,
     pub with_ranks: bool,
 }
 
@@ -99,16 +102,52 @@ impl SharedWindows {
     pub fn new(variables: usize, with_ranks: bool) -> Option<Self> {
         let total = if with_ranks { Self::RANK_SHIFT } else { 31 };
         let bits = total.checked_sub((variables + 1).next_power_of_two().ilog2())?;
-        (bits >= 19).then_some(Self { bits, with_ranks })
+        (bits >= 19).then_some(Self { bits, with_ranks, packed: Vec::new() })
     }
 
-    pub fn base(self, variable: usize) -> u64 {
-        ((variable as u64 + 1) << self.bits) + (1 << (self.bits - 1))
+    /// `sizes` has `None` for dynamic shared memory, which comes last. `None` if they do not fit.
+    pub fn packed(sizes: &[Option<u64>], with_ranks: bool) -> Option<Self> {
+        const SPACE: u64 = 1 << 18;
+        /// What a swizzle repeats after.
+        const ALIGNMENT: u64 = 1024;
+        let fixed: u64 = sizes.iter().flatten().map(|size| (*size).min(SPACE).next_multiple_of(ALIGNMENT)).sum();
+        let declared = sizes.iter().flatten().fold(0, |sum: u64, size| sum.saturating_add(*size));
+        let dynamic = if sizes.contains(&None) {
+            crate::Gpu::emulated().opt_in_shared_bytes().saturating_sub(declared)
+        } else {
+            0
+        };
+        let gap = SPACE.checked_sub(fixed + dynamic + ALIGNMENT)? / (sizes.len() as u64 + 1) / ALIGNMENT * ALIGNMENT;
+        let (mut packed, mut next) = (vec![(0, 0); sizes.len()], ALIGNMENT + gap);
+        for is_dynamic in [false, true] {
+            for (variable, size) in sizes.iter().enumerate().filter(|(_, size)| size.is_none() == is_dynamic) {
+                let end = next + size.unwrap_or(dynamic).next_multiple_of(ALIGNMENT);
+                packed[variable] = (next as u32, if is_dynamic { u32::MAX } else { (end + gap / 2) as u32 });
+                next = end + gap;
+            }
+        }
+        Some(Self { bits: 0, with_ranks, packed })
+    }
+
+    /// The same shared address in the block of this rank.
+    pub fn in_block(address: u64, rank: u64) -> u64 {
+        address % (1 << Self::RANK_SHIFT) + ((rank + 1) << Self::RANK_SHIFT)
+    }
+
+    pub fn base(&self, variable: usize) -> u64 {
+        match self.packed.get(variable) {
+            Some(&(start, _)) => start.into(),
+            None => ((variable as u64 + 1) << self.bits) + (1 << (self.bits - 1)),
+        }
     }
 
     /// The first window stays empty, for null pointers.
     #[inline]
-    pub fn variable(self, address: u32) -> Option<usize> {
+    pub fn variable(&self, address: u32) -> Option<usize> {
+        if !self.packed.is_empty() {
+            let reaching = self.packed.iter().enumerate().filter(|(_, (_, end))| (1024..*end).contains(&address));
+            return reaching.min_by_key(|(_, (_, end))| *end).map(|(variable, _)| variable);
+        }
         ((address >> self.bits) as usize).checked_sub(1)
     }
 }

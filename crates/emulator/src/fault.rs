@@ -97,6 +97,10 @@ pub enum FaultKind {
         kernel: String,
         reason: String,
     },
+    /// A bulk copy breaks a rule of the hardware. `reason` is a clause.
+    InvalidBulkCopy {
+        reason: String,
+    },
     Uninitialized(UninitializedUse),
     Objected(Objected),
     /// Threads of a block met in different `__syncthreads()`.
@@ -124,6 +128,8 @@ pub struct MemoryFault {
     pub reach: Range<i64>,
     /// Where in the kernel's argument bytes the pointer came from, if that is known.
     pub argument_offset: Option<u32>,
+    /// For a copy through a tensor map: that, and the tile's coordinates.
+    pub tensor_map: Option<Box<(isa::tensor_map::TensorMap, Vec<i64>)>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -210,6 +216,23 @@ pub struct Deadlock {
     pub resident_blocks: u64,
     /// Blocks that cannot start until a resident one ends.
     pub unstarted_blocks: u64,
+    /// Those of the first waiting thread's cluster.
+    pub mbarriers: Vec<StalledMbarrier>,
+}
+
+/// An mbarrier whose current phase is waited for, and never ends.
+#[derive(Clone, Debug)]
+pub struct StalledMbarrier {
+    pub target: Target,
+    pub offset: u64,
+    pub awaited_at: Stack,
+    pub initialized_at: Option<Stack>,
+    /// The phase's latest `expect_tx`.
+    pub expected_at: Option<Stack>,
+    pub expected_arrivals: u64,
+    pub arrivals: u64,
+    pub expected_bytes: u64,
+    pub sent_bytes: u64,
 }
 
 #[derive(Clone, Debug)]

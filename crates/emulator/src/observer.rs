@@ -23,10 +23,50 @@ pub struct Access<'a> {
     pub kind: AccessKind,
     pub order: Order,
     pub site: SiteId,
+    /// Who makes it for the threads, if they do not themselves. The pattern is then one range of any length.
+    pub agent: Option<Agent>,
     /// The block's accesses lie to each other as those of an earlier block did, which had no conflict among them.
     pub congruent: bool,
     /// For a store: whether a lane's value equals that of another lane or, with `None`, what memory holds.
     pub same_value: &'a dyn Fn(usize, Option<usize>) -> bool,
+}
+
+/// A part of the hardware that accesses memory for a thread, from when the thread asks until someone has waited for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Agent {
+    /// One that counts as done at once.
+    Issuer,
+    /// The `wgmma`s of the thread's warpgroup.
+    Products,
+    /// The sources of the thread's bulk copies to global memory, and their destinations.
+    BulkReads,
+    BulkWrites,
+    /// The copies and remote stores that count their bytes at this mbarrier.
+    Copies(Mbarrier),
+}
+
+/// What a thread commits in groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Queue {
+    Products,
+    BulkCopies,
+}
+
+/// An mbarrier, by its place in the shared memory of a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Mbarrier {
+    pub rank: u32,
+    pub variable: u32,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PhaseEvent {
+    Arrive,
+    /// The bytes of the block's copies so far count towards the phase.
+    Complete,
+    /// The threads have seen the phase before it end.
+    Pass,
 }
 
 /// Something through which threads are ordered, other than memory.
@@ -50,7 +90,28 @@ pub enum Sync<'a> {
     },
     Fence(&'a LaneSet, Scope),
     Arrive(&'a LaneSet, Gate),
+    /// An arrival that releases only what the threads have fenced.
+    ArriveRelaxed(&'a LaneSet, Gate),
     Pass(&'a LaneSet, Gate),
+    /// `parity` is that of the mbarrier's current phase.
+    Phase {
+        lanes: &'a LaneSet,
+        barrier: Mbarrier,
+        parity: u64,
+        event: PhaseEvent,
+        site: SiteId,
+    },
+    Commit(&'a LaneSet, Queue),
+    /// At most `left` committed groups stay under way.
+    Await {
+        lanes: &'a LaneSet,
+        queue: Queue,
+        left: u32,
+        only_for_reads: bool,
+        site: SiteId,
+    },
+    /// The writes that these threads know of can now be seen by agents.
+    ProxyFence(&'a LaneSet),
     /// A thread has waited for the launch before this one, with which this one may overlap.
     AwaitPrimary,
     AsyncCommit(&'a LaneSet),
@@ -104,6 +165,8 @@ pub struct OtherAccess {
 /// What an observer holds against one thread's part in an event.
 pub struct Objection {
     pub lane: usize,
+    /// Which byte of an agent's range it is about, from the start of the region.
+    pub offset: Option<u64>,
     /// An earlier access that is part of the mistake.
     pub other: Option<OtherAccess>,
     pub reason: Arc<dyn Reason>,

@@ -12,6 +12,7 @@ pub mod host;
 pub mod launched;
 pub mod lifetimes;
 pub mod meeting;
+pub mod operands;
 mod process;
 mod python;
 pub mod scene;

@@ -75,6 +75,12 @@ fn is_like(one: &Fault, other: &Fault) -> bool {
 
 impl<'a> Meeting<'a> {
     pub fn find(launched: &Launched<'a>, fault: &Fault) -> Option<Self> {
+        // A thread's replay has none of an agent's accesses.
+        let sites = [fault.stack[0]].into_iter().chain(fault.other_access().map(|other| other.site));
+        let is_stalled = matches!(&fault.kind, FaultKind::Deadlock(deadlock) if !deadlock.mbarriers.is_empty());
+        if is_stalled || sites.into_iter().any(|site| launched.launch.kernel.is_by_agent(site)) {
+            return None;
+        }
         launched.reruns().into_iter().find_map(|rerun| {
             let (own, other) = moments(launched, &rerun, fault)?;
             Some(Meeting { rerun, own, other })

@@ -11,6 +11,11 @@ pub trait Process {
     /// The PTX name of the `__device__` or `__constant__` variable whose host stand-in holds `address`.
     fn variable_behind(&self, address: u64) -> Option<String>;
 
+    /// The call that encoded the tensor maps which carry this number.
+    fn tensor_map_origin(&self, _number: u64) -> Option<HostCall> {
+        None
+    }
+
     /// The same kernel from a `-G` build (see `Module::twin`), if one can be had.
     fn debug_twin(
         &self,

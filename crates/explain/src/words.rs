@@ -83,6 +83,15 @@ pub fn kernel_name(mangled: &str) -> String {
     if name.len() > LONGEST_NAME || name.contains("[abi:") { identifier(mangled) } else { name }
 }
 
+/// What to call an instruction whose accesses an agent makes.
+pub fn agent_name(kernel: &emulator::Kernel, site: emulator::SiteId) -> Option<&'static str> {
+    kernel.is_by_agent(site).then(|| match kernel.site(site).instruction.opcode() {
+        "wgmma" => "a `wgmma`",
+        "cp" => "a bulk copy",
+        _ => "an asynchronous store",
+    })
+}
+
 pub fn waiters(threads: u64, verb: &str) -> String {
     format!("{} {verb}{}", count(threads, "thread"), if threads == 1 { "s" } else { "" })
 }

@@ -15,9 +15,11 @@ mod integer;
 pub mod matrix;
 mod mnemonic;
 mod table;
+pub mod tensor_map;
 mod video;
 
 pub use atomic::{Update, atomic};
+pub use float::{Format, Rounding};
 pub use forms::{expand, forms};
 use mnemonic::Modifiers;
 pub use table::{OPCODES, Opcode, Reach, Unit};

@@ -21,6 +21,8 @@ pub enum Unit {
     Atomic,
     AsyncCopy,
     Mbarrier,
+    TensorMap,
+    Warpgroup,
     Jump,
     Call,
     Barrier,
@@ -210,6 +212,7 @@ opcodes! {
     "sust" Image.without_result();
     "szext" Logic.steered_from(1);
     "tanh" Number.paired();
+    "tensormap" TensorMap.without_result().moves();
     "testp" Choice;
     "tex" Image;
     "tld4" Image;
@@ -239,6 +242,7 @@ opcodes! {
     "vsub" Video;
     "vsub2" Video;
     "vsub4" Video;
+    "wgmma" Warpgroup;
     "wmma" Tensor.moves();
     "xor" Logic.bitwise();
 }

@@ -61,6 +61,8 @@ pub enum HostFaultKind {
     },
     UnwrittenRead(Box<UnwrittenRead>),
     BadIndex(Box<BadIndex>),
+    BadOperand(Box<crate::BadOperand>),
+    UnwrittenOperand(Box<crate::UnwrittenOperand>),
     /// The operator `call` was given values that break `rule`, which its GPU kernel asserts.
     BadValues {
         rule: String,

@@ -3,11 +3,13 @@
 mod calls;
 mod faults;
 mod memory;
+mod operands;
 mod streams;
 mod tensors;
 
 pub use calls::*;
 pub use faults::*;
 pub use memory::*;
+pub use operands::*;
 pub use streams::*;
 pub use tensors::*;

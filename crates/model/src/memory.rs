@@ -65,7 +65,7 @@ pub enum Writer {
     /// A copy from this allocation, of which some bytes had never been written.
     CopyOfUnwritten(Arc<Allocation>),
     Memset,
-    /// One of PyTorch's.
+    /// One of PyTorch's, or a library's call.
     Operator,
     Kernel(Store),
 }

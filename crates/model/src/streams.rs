@@ -20,6 +20,8 @@ pub enum OperationKind {
     Memset,
     /// One of PyTorch's.
     Operator,
+    /// A call of cuBLAS, cuFFT or cuRAND.
+    Routine,
     Free,
     /// `cudaFree` of memory from a pool.
     FreeAtOnce,

@@ -1,6 +1,8 @@
-//! Sends the calls of a CUDA runtime that is linked into an executable or library to this one's exports.
+//! Sends the calls of a CUDA runtime that is linked into an executable or library, and those of NVIDIA's other
+//! libraries, to this one's exports.
 #![allow(unsafe_code)]
 
+use crate::libraries::{LIBRARIES, Library, refusals};
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
 use process::elf::{Elf, Mapped, Symbol};
 use process::objects::{Loaded, OWN_PATH, file_name, loaded_objects};
@@ -10,8 +12,6 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// `movabs rax, TARGET; jmp rax`
-const JUMP_BYTES: u64 = 12;
 /// Every CUDA runtime has it, and no program defines it.
 const MARK: &[u8] = b"__cudaRegisterFatBinary";
 
@@ -54,6 +54,14 @@ pub fn examine_new_objects() {
 fn examine(object: &Loaded, own: &Loaded) -> Option<()> {
     let file = Mapped::open(&object.path)?;
     let elf = file.elf()?;
+    let name = file_name(&object.path);
+    let is_its_file = |library: &&&Library| {
+        let stem = name.strip_prefix("lib").and_then(|name| name.strip_prefix(library.prefix));
+        stem.is_some_and(|rest| rest.contains(".so") && rest.starts_with(['.', 'L', 'M']))
+    };
+    if let Some(library) = LIBRARIES.iter().find(is_its_file) {
+        return redirect(&elf.symbols(SHT_DYNSYM, STT_FUNC), false, &[library], object, own);
+    }
     if let Some(major) = needed_runtime(&elf) {
         set_major_version(major);
         return None;
@@ -65,9 +73,8 @@ fn examine(object: &Loaded, own: &Loaded) -> Option<()> {
     if defines(MARK) {
         let marks = [(&b"cudaBindTexture"[..], 11), (b"cudaGetDeviceProperties_v2", 12)];
         set_major_version(marks.into_iter().find(|(name, _)| defines(name)).map_or(13, |(_, major)| major));
-        let ours = Mapped::open(&own.path)?;
-        let exports = ours.elf()?.symbols(SHT_DYNSYM, STT_FUNC).into_iter().filter(|export| is_redirected(export.name));
-        return patch(&functions, &exports.map(|export| (export.name, own.bias + export.address)).collect(), object);
+        let linked_in: Vec<_> = LIBRARIES.into_iter().filter(|library| defines(library.creator.as_bytes())).collect();
+        return redirect(&functions, true, &linked_in, object, own);
     }
     let has_kernels = elf.section(".nvFatBinSegment").is_some() && !elf.mentions(".dynstr", MARK);
     if has_kernels && object.path == Path::new(OWN_PATH) {
@@ -80,8 +87,27 @@ fn examine(object: &Loaded, own: &Loaded) -> Option<()> {
     None
 }
 
-fn is_redirected(name: &[u8]) -> bool {
-    name.starts_with(b"cuda") || name.starts_with(b"__cuda") || crate::libraries::is_entry(name)
+/// Patches the functions of some libraries, and those of the runtime if the object `has_runtime`.
+fn redirect(
+    functions: &[Symbol],
+    has_runtime: bool,
+    libraries: &[&'static Library],
+    object: &Loaded,
+    own: &Loaded,
+) -> Option<()> {
+    let mut targets = FxHashMap::default();
+    for library in libraries {
+        let names = functions.iter().map(|function| function.name).filter(|name| library.has(name));
+        targets.extend(refusals(library, names)?);
+    }
+    let is_redirected = |name: &[u8]| {
+        has_runtime && (name.starts_with(b"cuda") || name.starts_with(b"__cuda"))
+            || libraries.iter().any(|own| own.has(name))
+    };
+    let ours = Mapped::open(&own.path)?;
+    let exports = ours.elf()?.symbols(SHT_DYNSYM, STT_FUNC).into_iter().filter(|export| is_redirected(export.name));
+    targets.extend(exports.map(|export| (export.name, own.bias + export.address)));
+    patch(functions, &targets, object)
 }
 
 fn refuse(incomplete: Incomplete) {
@@ -94,15 +120,16 @@ fn refuse(incomplete: Incomplete) {
 fn patch(functions: &[Symbol], exports: &FxHashMap<&[u8], u64>, object: &Loaded) -> Option<()> {
     let mut starts: Vec<_> = functions.iter().map(|function| function.address).collect();
     starts.sort_unstable();
+    let jump_bytes = process::jump(0).len() as u64;
     // The shortest entry points are shorter than the jump, and are followed by padding.
     let has_room = |address: u64| {
-        starts.get(starts.partition_point(|start| *start <= address)).is_none_or(|next| next - address >= JUMP_BYTES)
+        starts.get(starts.partition_point(|start| *start <= address)).is_none_or(|next| next - address >= jump_bytes)
     };
     let defined = functions.iter().filter(|function| has_room(function.address));
     let jumps: Vec<_> =
         defined.filter_map(|function| Some((object.bias + function.address, *exports.get(function.name)?))).collect();
     let first = jumps.iter().map(|(entry, _)| *entry).min()? & !(runtime::PAGE - 1);
-    let length = (jumps.iter().map(|(entry, _)| *entry).max()? + JUMP_BYTES - first) as usize;
+    let length = (jumps.iter().map(|(entry, _)| *entry).max()? + jump_bytes - first) as usize;
     // SAFETY: the range is the object's code, and each jump replaces the start of a function that has not yet run.
     unsafe {
         if libc::mprotect(first as _, length, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC) != 0 {
@@ -111,7 +138,7 @@ fn patch(functions: &[Symbol], exports: &FxHashMap<&[u8], u64>, object: &Loaded)
             return None;
         }
         for (entry, target) in jumps {
-            let jump = [&[0x48, 0xb8][..], &target.to_le_bytes(), &[0xff, 0xe0]].concat();
+            let jump = process::jump(target);
             std::ptr::copy_nonoverlapping(jump.as_ptr(), entry as *mut u8, jump.len());
         }
         libc::mprotect(first as _, length, libc::PROT_READ | libc::PROT_EXEC);

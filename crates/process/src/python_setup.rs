@@ -54,14 +54,6 @@ fn run_script() -> Option<c_int> {
     Some(run(CString::new(code).ok()?.as_ptr(), std::ptr::null_mut()))
 }
 
-/// The script calls the rest through ctypes. This one shows the user a remark, once.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn cuwhy_remark(text: *const c_char) {
-    // SAFETY: the script passes a C string.
-    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
-    reporter().inspect(|reporter| reporter.send(Event::Note(text.into())));
-}
-
 /// Gives `take` the errors that this process has run into since it last asked, as the user sees them.
 #[unsafe(no_mangle)]
 extern "C" fn cuwhy_recap(take: extern "C" fn(*const u8, usize)) {

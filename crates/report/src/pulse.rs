@@ -18,6 +18,8 @@ pub struct Pulse {
     pub launches: AtomicU64,
     /// How many of PyTorch's operators have run.
     pub operators: AtomicU64,
+    /// How many calls of cuBLAS, cuFFT and cuRAND have.
+    pub library_calls: AtomicU64,
     /// A launch has begun, and not all that it may have done wrong has been reported.
     pub busy: AtomicBool,
     /// Asks the emulator to stop and say where it is.

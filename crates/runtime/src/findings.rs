@@ -81,6 +81,10 @@ impl checks::Process for Records<'_> {
         self.modules.variable_behind(address)
     }
 
+    fn tensor_map_origin(&self, number: u64) -> Option<HostCall> {
+        self.allocations.tensor_map_origins.iter().find(|(_, own)| **own == number).map(|(call, _)| call.clone())
+    }
+
     fn debug_twin(&self, kernel: &Arc<Kernel>, memory: &mut DeviceMemory) -> Option<Arc<Kernel>> {
         self.modules.twins.kernel(kernel, self.reporter.settings(), memory)
     }

@@ -10,7 +10,7 @@ const FIRST: Handle = 0x00c0_da00_0000;
 const STEP: Handle = 16;
 static NEXT: AtomicU64 = AtomicU64::new(FIRST);
 
-pub(crate) fn fresh() -> Handle {
+pub fn fresh() -> Handle {
     NEXT.fetch_add(STEP, Relaxed)
 }
 

@@ -167,9 +167,6 @@ impl Runtime {
     fn note_first_launch(&mut self, kernel: &Kernel) {
         let used = [(Limit::HEAP, kernel.uses_heap()), (Limit::PRINTF, kernel.prints())];
         self.current().fixed_limits.extend(used.into_iter().filter(|(_, is_used)| *is_used).map(|(limit, _)| limit));
-        if kernel.instructions().any(|instruction| instruction.mnemonic.starts_with("cp.async.bulk")) {
-            self.note_blind_spot(checks::BlindSpot::BulkCopies);
-        }
     }
 
     /// Runtimes before CUDA 13 have an error of their own for a grid or block that is too large.

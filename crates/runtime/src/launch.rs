@@ -38,6 +38,7 @@ pub fn error_of(fault: &Fault) -> Option<Status> {
         FaultKind::Memory(memory) if memory.problem == Problem::Misaligned => Some(Status::MISALIGNED_ADDRESS),
         FaultKind::Memory(_) | FaultKind::StackOverflow { .. } => Some(Status::ILLEGAL_ADDRESS),
         FaultKind::Assert { .. } => Some(Status::ASSERT),
+        FaultKind::InvalidBulkCopy { .. } => Some(Status::ILLEGAL_INSTRUCTION),
         FaultKind::Trap | FaultKind::InvalidFree { .. } | FaultKind::Deadlock(_) => Some(Status::LAUNCH_FAILURE),
         _ => None,
     }

@@ -34,10 +34,12 @@ mod query;
 mod races;
 mod ranges;
 mod resources;
+mod routines;
 mod shadows;
 pub mod shape;
 mod status;
 mod stream;
+mod tensor_map;
 mod texture;
 mod untracked;
 mod unwritten;
@@ -55,7 +57,7 @@ pub use device::{Limit, attribute};
 pub use findings::leaks;
 pub use graph::{Branching, Node};
 pub use graph_exec::Mismatch;
-pub use handles::Handle;
+pub use handles::{Handle, fresh as fresh_handle};
 pub use hints::Location;
 pub use host::{Host, PAGE, Protection};
 pub use kernel::{Function, FunctionAttributes};
@@ -68,6 +70,7 @@ pub use shadows::Fate;
 pub use shape::Shape;
 pub use status::{Failure, Result, Status, check_flags};
 pub use stream::{LEGACY_STREAM, PER_THREAD_STREAM};
+pub use tensor_map::{TensorDescription, Traversal};
 pub use texture::{Resource, Sampling};
 pub use virtual_memory::{GRANULARITY, PhysicalProperties};
 pub use watch::{Touch, Watch};
@@ -120,6 +123,8 @@ pub struct Runtime {
     callbacks: callback::Callbacks,
     serves_pytorch: bool,
     loans: loans::Loans,
+    /// What the latest routine has for the host.
+    answer: Vec<u8>,
     /// What a script has passed to the launches that each thread is making.
     passed: FxHashMap<u64, Arc<model::Passed>>,
 
@@ -168,6 +173,7 @@ impl Runtime {
             callbacks: Default::default(),
             serves_pytorch: false,
             loans: Default::default(),
+            answer: Vec::new(),
             passed: Default::default(),
             timeline: Default::default(),
             unfinished: Default::default(),

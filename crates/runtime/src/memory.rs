@@ -83,6 +83,8 @@ pub(crate) struct Allocations {
     pub host_visible: usize,
     /// The size of those among them whose written bytes are followed.
     marked_bytes: u64,
+    /// The calls that have encoded tensor maps, each with the number that its maps carry.
+    pub tensor_map_origins: FxHashMap<HostCall, u64>,
 }
 
 impl Allocations {

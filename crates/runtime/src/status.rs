@@ -114,12 +114,19 @@ pub(crate) enum Blame {
 impl Failure {
     /// The same failure as a `CUresult`. The driver shares the runtime's numbers, but has fewer.
     #[must_use]
-    pub fn of_driver(mut self) -> Self {
-        self.status = match self.status {
+    pub fn of_driver(self) -> Self {
+        let status = match self.status {
             Status::INVALID_FUNCTION => Status::INVALID_HANDLE,
             status if status.driver_wording().is_none() => Status::INVALID_VALUE,
             status => status,
         };
+        self.renamed(status, status.driver_wording().and_then(|[name, _]| name.to_str().ok()).unwrap_or_default())
+    }
+
+    /// The same failure under another API's number and name.
+    #[must_use]
+    pub fn renamed(mut self, status: Status, name: &'static str) -> Self {
+        self.status = status;
         if let Blame::Program(
             HostFaultKind::FailedCall { error, .. }
             | HostFaultKind::InvalidFree { error, .. }
@@ -127,7 +134,7 @@ impl Failure {
             | HostFaultKind::RefusedLaunch(model::RefusedLaunch { error, .. }),
         ) = &mut *self.blame
         {
-            *error = self.status.driver_wording().and_then(|[name, _]| name.to_str().ok()).unwrap_or(error);
+            *error = name;
         }
         self
     }

@@ -25,6 +25,8 @@ pub enum Work {
     Copy(Transfer),
     Fill(Fill),
     Operator(crate::Operator),
+    /// A call of cuBLAS, cuFFT or cuRAND.
+    Routine(libraries::Routine),
     Host(Callback),
     Record(Handle),
     Wait(Handle),
@@ -126,6 +128,7 @@ impl Runtime {
             Work::Copy(transfer) => self.admit_device().and_then(|()| self.run_copy(transfer, context))?,
             Work::Fill(fill) => self.admit_device().and_then(|()| self.run_fill(fill, context))?,
             Work::Operator(operator) => self.admit_device().and_then(|()| self.run_operator(operator, context))?,
+            Work::Routine(routine) => self.admit_device().map(|()| self.run_routine(routine, context))?,
             Work::Allocate(address) => {
                 let object = self.revive(*address)?;
                 let is_result =

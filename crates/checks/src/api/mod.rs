@@ -24,6 +24,7 @@ impl crate::Rules for Api {
             FaultKind::Assert { .. } | FaultKind::Trap => Kind::Assert,
             FaultKind::InvalidFree { .. } => Kind::InvalidFree,
             FaultKind::InvalidLaunch { .. } => Kind::InvalidLaunch,
+            FaultKind::InvalidBulkCopy { .. } => Kind::InvalidCopy,
             _ => return None,
         })
     }
@@ -32,6 +33,10 @@ impl crate::Rules for Api {
         match &scene.fault.kind {
             FaultKind::Assert { condition, .. } => stops::assertion(scene, condition, draft),
             FaultKind::Trap => stops::trap(scene, draft),
+            FaultKind::InvalidBulkCopy { reason } => {
+                draft.headline(format!("a bulk copy of `{}` cannot be made: {reason}", scene.name));
+                draft.primary(&scene.location(), format!("started {}", scene.in_thread()));
+            }
             FaultKind::InvalidFree { address, object } => {
                 frees::invalid_device_free(scene, *address, object.as_ref(), draft)
             }

@@ -8,10 +8,12 @@ mod bounds;
 mod host;
 mod index_causes;
 mod launch_causes;
+mod operands;
 mod pointers;
 mod size_causes;
 mod stack;
 mod tensors;
+mod transits;
 mod views;
 
 use emulator::{Fault, FaultKind, Launch, Observer, Problem};
@@ -47,6 +49,7 @@ impl crate::Rules for Memory {
 
     fn explain_in_kernel(&self, scene: &Scene, draft: &mut Draft) {
         match &scene.fault.kind {
+            FaultKind::Memory(memory) if transits::explain(scene, memory, draft).is_some() => {}
             FaultKind::Memory(memory) if memory.problem == Problem::OutOfBounds => {
                 // Past its storage, the rules for any array tell more of a kernel in C++.
                 if !scene.is_triton() || tensors::overrun(scene, memory, draft).is_none() {
@@ -71,6 +74,7 @@ impl crate::Rules for Memory {
                 Kind::UseAfterFree
             }
             HostFaultKind::DevicePointerOnHost { .. } => Kind::DevicePointerOnHost,
+            HostFaultKind::BadOperand(bad) => operands::kind(bad),
             HostFaultKind::HostOverrun { .. } | HostFaultKind::BadIndex(_) => Kind::OutOfBounds,
             _ => return None,
         })
@@ -81,6 +85,7 @@ impl crate::Rules for Memory {
             HostFaultKind::DevicePointerOnHost { allocation, offset, write } => {
                 host::touched_by_host(call, allocation, *offset, *write, draft)
             }
+            HostFaultKind::BadOperand(bad) => operands::explain(call, bad, draft),
             HostFaultKind::BadIndex(bad) => tensors::bad_index(call, bad, draft),
             HostFaultKind::HostOverrun { allocation, reach, write } => {
                 host::overrun_by_host(call, allocation, reach, *write, draft)

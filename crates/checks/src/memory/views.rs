@@ -29,7 +29,7 @@ impl Observer for Views<'_> {
         if !holds(view, access.pattern.span()) {
             access.pattern.for_each_offset(|lane, offset| {
                 if !holds(view, offset..offset + u64::from(access.pattern.size())) {
-                    objections.push(Objection { lane, other: None, reason: Arc::new(OutsideView) });
+                    objections.push(Objection { lane, offset: None, other: None, reason: Arc::new(OutsideView) });
                 }
             });
         }
@@ -52,5 +52,6 @@ pub fn overrun(fault: &Fault, views: &[View]) -> Option<MemoryFault> {
         offset: offset as i64,
         reach: offset as i64..end as i64,
         argument_offset: None,
+        tensor_map: None,
     })
 }

@@ -92,7 +92,11 @@ impl Channels {
             signals.retain(|(site, _)| *site != access.site);
             signals.push((access.site, clocks.tick()));
         }
-        let own = order.releases.then(|| clocks.release(threads.iter().copied()));
+        let own = order.releases.then(|| {
+            let mut lanes = emulator::LaneSet::default();
+            threads.iter().for_each(|&thread| lanes.insert(thread));
+            clocks.release(&lanes)
+        });
         for scope in SCOPES.into_iter().filter(|&scope| scope <= order.scope && clocks.releases) {
             let mut knowledge = clocks.fenced(threads, scope);
             knowledge.absorb(&own.clone().filter(|_| scope == order.scope).unwrap_or_default());

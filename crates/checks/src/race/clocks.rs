@@ -209,12 +209,47 @@ impl Clocks {
     }
 
     /// All that some threads have done and know.
-    pub fn release(&mut self, threads: impl Iterator<Item = usize>) -> Knowledge {
+    pub fn release(&mut self, threads: &LaneSet) -> Knowledge {
         self.tick();
         self.releases = true;
         let mut all = Release::default();
-        threads.for_each(|thread| all.absorb(&self.release_of(thread)));
+        for warp in threads.warps() {
+            let members = bits(threads.word(warp)).map(|lane| warp * 32 + lane);
+            if threads.word(warp) != u32::MAX {
+                members.for_each(|thread| all.absorb(&self.release_of(thread)));
+                continue;
+            }
+            // One entry stands for a whole warp.
+            let some = [(FIRST_WARP + warp as u16, self.now)].into_iter().collect();
+            all.own.absorb(&View { everyone: self.barrier, some });
+            let mut known: Vec<&Knowledge> =
+                members.filter_map(|thread| Some(&self.minds.get(thread)?.known)).collect();
+            known.dedup_by(|one, other| one.is(other));
+            known.into_iter().chain([&self.common.known]).for_each(|known| all.known.absorb(known));
+        }
         self.knowledge(all)
+    }
+
+    /// That the accesses which this block's agent made before `time` are done.
+    pub fn of_agent(&self, key: u16, time: u64) -> Knowledge {
+        Knowledge::of_block(
+            View { everyone: 0, some: [(key, time)].into_iter().collect() },
+            self.block.index,
+            self.blocks,
+        )
+    }
+
+    /// Threads that knew the same before share what they know after.
+    pub fn teach(&mut self, threads: &LaneSet, news: &Knowledge) {
+        let (mut before, mut after) = (Knowledge::default(), news.clone());
+        for thread in threads.iter().filter(|_| !news.is_empty()) {
+            let known = &mut self.mind(thread).known;
+            if !known.is(&before) {
+                (before, after) = (known.clone(), known.clone());
+                after.absorb(news);
+            }
+            known.clone_from(&after);
+        }
     }
 
     /// What the earlier fences of some threads pass on, to those within a scope, through a flag that they write.
@@ -239,8 +274,8 @@ impl Clocks {
     /// How an earlier access by `other` stands to what `thread` does now.
     #[inline]
     pub fn relation(&self, earlier: &Context, other: usize, thread: usize) -> Relation {
-        let time = earlier.time;
-        if earlier.block == self.block.index {
+        let (time, other) = (earlier.time, if earlier.agent == 0 { other } else { earlier.agent.into() });
+        if earlier.block == self.block.index && earlier.agent == 0 {
             let in_warp = || self.met_since(time, thread, Some(other), earlier.kind == AccessKind::Read);
             if other == thread || time < self.barrier || other / 32 == thread / 32 && in_warp() {
                 return Relation::Ordered;

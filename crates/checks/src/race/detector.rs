@@ -8,10 +8,11 @@ use super::knowledge::Knowledge;
 use super::owners::Owners;
 use super::screen::Screen;
 use super::shadow::{Context, Shadow, Touch};
+use super::transits::Transits;
 use super::{Conflict, Missing, Needs, Options, Scrutiny};
 use emulator::{
-    Access, AccessKind, BlockId, Detail, Gate, Geometry, Launch, Object, Objection, Observer, Order, Pattern, Region,
-    Shortcut, SiteId, Strength, Sync,
+    Access, AccessKind, Agent, BlockId, Detail, Gate, Geometry, Launch, Object, Objection, Observer, Order, Pattern,
+    Region, Shortcut, SiteId, Strength, Sync,
 };
 use report::Check;
 use rustc_hash::FxHashMap;
@@ -42,6 +43,7 @@ struct Block {
 struct Cluster {
     shared: Ledger,
     barrier: Knowledge,
+    transits: Transits,
     ended: u32,
 }
 
@@ -53,6 +55,8 @@ pub(crate) struct Detector<'a> {
     wanted: Needs,
     geometry: Geometry,
     clustered: bool,
+    /// Barriers do not order all of the kernel's accesses, so they do not end the shadow's history.
+    has_agents: bool,
     screen: Screen,
     block: Box<Block>,
     running: bool,
@@ -71,6 +75,7 @@ impl<'a> Detector<'a> {
             wanted: needs,
             geometry: Geometry::new(launch.block),
             clustered: launch.cluster_size() > 1,
+            has_agents: launch.kernel.has_agents(),
             screen,
             block: Box::default(),
             running: false,
@@ -88,7 +93,15 @@ impl<'a> Detector<'a> {
 
     fn context(&self, site: SiteId, kind: AccessKind, order: Order) -> Context {
         let clocks = &self.block.clocks;
-        Context { block: clocks.block.index, cluster: clocks.block.cluster, time: clocks.now, site, kind, order }
+        Context {
+            block: clocks.block.index,
+            cluster: clocks.block.cluster,
+            time: clocks.now,
+            site,
+            kind,
+            order,
+            agent: 0,
+        }
     }
 
     fn want(&mut self, scrutiny: Scrutiny) {
@@ -122,6 +135,8 @@ impl<'a> Detector<'a> {
     ) -> bool {
         if self.options.exact {
             return false;
+        } else if self.has_agents {
+            return !is_tracked;
         }
         // A lone thread can race only with its own asynchronous copies, and those bring in the shadow.
         let is_alone = self.geometry.threads == 1 && !self.needs.shadow;
@@ -161,7 +176,8 @@ impl<'a> Detector<'a> {
             }
             let ledger =
                 if self.clustered { &mut self.clusters.entry(clocks.block.cluster).or_default().shared } else { own };
-            let context = ledger.shadow.context(context);
+            let order = Order { strength: Strength::Async, ..context.order };
+            let context = ledger.shadow.context(Context { order, ..context });
             ledger.shadow.touch(
                 &Touch { region: flight.region, offset: flight.offset, size: flight.size, thread, context },
                 clocks,
@@ -173,6 +189,12 @@ impl<'a> Detector<'a> {
     /// If the later thread has seen a flag that the earlier one's block raised afterwards, a fence is what is missing.
     fn blame_fence(&self, conflict: Conflict, earlier: &Context) -> Conflict {
         let clocks = &self.block.clocks;
+        if let (Missing::Completion { completion, .. }, Some(cluster)) =
+            (conflict.missing, self.clusters.get(&earlier.cluster))
+        {
+            let [arrival, wait] = cluster.transits.culprits(earlier, conflict.other_thread.thread as usize);
+            return Conflict { missing: Missing::Completion { completion, arrival, wait }, ..conflict };
+        }
         let unexplained = matches!(conflict.missing, Missing::Syncwarp | Missing::Barrier | Missing::GridOrder);
         let missing = clocks.last_observation(conflict.lane).filter(|_| unexplained).and_then(|seen| {
             let shared = self.clusters.get(&clocks.block.cluster).map(|cluster| &cluster.shared);
@@ -182,6 +204,47 @@ impl<'a> Detector<'a> {
             Some(Missing::ReleaseFence { signal, observe: seen.site })
         });
         Conflict { missing: missing.unwrap_or(conflict.missing), ..conflict }
+    }
+
+    fn transits(&mut self) -> (&mut Transits, &mut Clocks) {
+        (&mut self.clusters.entry(self.block.clocks.block.cluster).or_default().transits, &mut self.block.clocks)
+    }
+
+    fn access_by_agent(
+        &mut self,
+        access: &Access,
+        agent: Agent,
+        (region, is_own): (u64, bool),
+    ) -> Vec<(Conflict, Context)> {
+        let context = self.context(access.site, access.kind, access.order);
+        let Cluster { shared, transits, .. } = self.clusters.entry(context.cluster).or_default();
+        let ledger = match access.region {
+            _ if is_own => &mut self.block.own,
+            Region::Global(_) => &mut self.global,
+            Region::Shared { .. } => shared,
+        };
+        let agent = transits.key(agent, access.pattern.lanes().first());
+        let is_fenced = |write: &Context, thread| {
+            agent == 0 || write.cluster != context.cluster || transits.fenced.covers(write.block, thread, write.time)
+        };
+        let entry = ledger.shadow.context(Context { agent, ..context });
+        let touch = |touch| ledger.shadow.touch_range(&touch, &self.block.clocks, &is_fenced);
+        touches(region, access.pattern, entry).filter_map(touch).collect()
+    }
+
+    fn object(
+        &mut self,
+        mut conflicts: Vec<Conflict>,
+        races: Vec<(Conflict, Context)>,
+        objections: &mut Vec<Objection>,
+    ) {
+        if self.needs.scrutiny == Scrutiny::Precise {
+            conflicts.extend(races.into_iter().map(|(conflict, earlier)| self.blame_fence(conflict, &earlier)));
+            objections.extend(conflicts.into_iter().map(Objection::from));
+        } else {
+            // Only a precise run knows of order that passes through other blocks, and of which fence is missing.
+            self.want(Scrutiny::Precise);
+        }
     }
 
     fn gate(&mut self, gate: Gate) -> &mut Knowledge {
@@ -267,6 +330,13 @@ impl Observer for Detector<'_> {
         let Block { clocks, own, flights, .. } = &mut *self.block;
         let mut conflicts = Vec::new();
         flights.check(region, access.pattern, id.index, &mut conflicts);
+        if let Some(agent) = access.agent {
+            let races = self.access_by_agent(access, agent, (region, is_own));
+            if !conflicts.is_empty() || !races.is_empty() {
+                self.object(conflicts, races, objections);
+            }
+            return;
+        }
         let ledger = match access.region {
             _ if is_own => own,
             Region::Global(_) => &mut self.global,
@@ -293,17 +363,8 @@ impl Observer for Detector<'_> {
         } else if access.order.strength == Strength::Async {
             flights.start(region, access.pattern, access.site);
         }
-        for (conflict, earlier) in races {
-            conflicts.push(self.blame_fence(conflict, &earlier));
-        }
-        if conflicts.is_empty() {
-            return;
-        }
-        if precise {
-            objections.extend(conflicts.into_iter().map(Objection::from));
-        } else {
-            // Only a precise run knows of order that passes through other blocks, and of which fence is missing.
-            self.want(Scrutiny::Precise);
+        if !conflicts.is_empty() || !races.is_empty() {
+            self.object(conflicts, races, objections);
         }
     }
 
@@ -316,24 +377,46 @@ impl Observer for Detector<'_> {
     }
 
     fn sync(&mut self, sync: &Sync) {
-        let block = &mut *self.block;
+        let (block, reports) = (&mut *self.block, self.needs.scrutiny == Scrutiny::Precise);
         match *sync {
             Sync::Barrier => {
                 block.clocks.barrier();
                 block.epoch.clear();
                 block.owners.clear(&block.clocks);
-                block.own.shadow.clear();
+                if !self.has_agents {
+                    block.own.shadow.clear();
+                }
             }
             Sync::Warp { warp, lanes } => block.clocks.sync_warp(warp, lanes),
             Sync::Exchange { warps } => block.clocks.exchange(warps),
             Sync::Fence(threads, scope) => block.clocks.fence(threads, scope),
             Sync::Arrive(threads, gate) => {
-                let released = block.clocks.release(threads.iter());
+                let released = block.clocks.release(threads);
                 self.gate(gate).absorb(&released);
             }
             Sync::Pass(threads, gate) => {
                 let released = self.gate(gate).clone();
-                threads.iter().for_each(|thread| self.block.clocks.mind(thread).known.absorb(&released));
+                self.block.clocks.teach(threads, &released);
+            }
+            Sync::ArriveRelaxed(threads, gate) => {
+                let released = block.clocks.fenced(&Vec::from_iter(threads.iter()), emulator::Scope::Cluster);
+                self.gate(gate).absorb(&released);
+            }
+            Sync::Phase { lanes, barrier, parity, event, site } => {
+                let (transits, clocks) = self.transits();
+                transits.phase(lanes, (barrier, parity, event), clocks, reports.then_some(site));
+            }
+            Sync::Commit(threads, queue) => {
+                let (transits, clocks) = self.transits();
+                transits.commit(threads, queue, clocks);
+            }
+            Sync::Await { lanes, queue, left, only_for_reads, site } => {
+                let (transits, clocks) = self.transits();
+                transits.wait(lanes, (queue, left, only_for_reads), clocks, reports.then_some(site));
+            }
+            Sync::ProxyFence(threads) => {
+                let (transits, clocks) = self.transits();
+                transits.fenced.absorb(&clocks.release(threads));
             }
             Sync::AwaitPrimary => {}
             Sync::AsyncCommit(threads) => block.flights.commit(threads),

@@ -84,11 +84,13 @@ impl Flights {
     pub fn check(&self, region: u64, pattern: &Pattern, block: u64, conflicts: &mut Vec<Conflict>) {
         let Some(targets) = (self.count != 0).then(|| self.targets.get(&region)).flatten() else { return };
         for lane in pattern.lanes().iter() {
-            let found = words(pattern.offset(lane), pattern.size()).find_map(|word| *targets.get(word)?);
-            conflicts.extend(found.map(|(other_site, thread)| {
+            let found =
+                words(pattern.offset(lane), pattern.size()).find_map(|word| Some((word, (*targets.get(word)?)?)));
+            conflicts.extend(found.map(|(word, (other_site, thread))| {
                 let other_thread = ThreadId { block, thread: thread.into() };
                 Conflict {
                     lane,
+                    offset: (pattern.size() > 16).then_some(4 * word as u64),
                     other_access: AccessKind::Write,
                     other_site,
                     other_thread,

@@ -1,6 +1,7 @@
 //! Vector clocks over a whole grid. They are immutable and share their parts, so passing one on costs little however
 //! many blocks it covers.
 
+use super::transits::FIRST_AGENT;
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -11,7 +12,7 @@ pub(crate) const FIRST_WARP: u16 = 1024;
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct View {
     pub everyone: u64,
-    /// Sorted, and all later than `everyone`.
+    /// Sorted. Those of threads and warps are all later than `everyone`, which says nothing of agents.
     pub some: SmallVec<[(u16, u64); 2]>,
 }
 
@@ -19,6 +20,9 @@ impl View {
     fn covers(&self, thread: usize, time: u64) -> bool {
         let later =
             |key: u16| self.some.binary_search_by_key(&key, |entry| entry.0).is_ok_and(|at| time < self.some[at].1);
+        if thread >= FIRST_AGENT.into() {
+            return later(thread as u16);
+        }
         time < self.everyone || later(thread as u16) || later(FIRST_WARP + thread as u16 / 32)
     }
 
@@ -30,7 +34,7 @@ impl View {
                 Err(at) => self.some.insert(at, (key, time)),
             }
         }
-        self.some.retain(|entry| entry.1 > self.everyone);
+        self.some.retain(|entry| entry.1 > self.everyone || entry.0 >= FIRST_AGENT);
     }
 }
 

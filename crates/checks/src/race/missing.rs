@@ -34,6 +34,11 @@ pub enum Missing {
     Scope,
     /// The earlier access is a `cp.async` that has not been waited for.
     AsyncWait,
+    /// The earlier access is an agent's that the later thread does not know to be done. With the arrival at an
+    /// mbarrier that came too early, and the wait that did not help.
+    Completion { completion: super::transits::Completion, arrival: Option<SiteId>, wait: Option<SiteId> },
+    /// An agent reads what a thread wrote, with no `fence.proxy.async` between.
+    ProxyFence,
     /// The later access reads through the read-only cache, which no write of the same launch reaches.
     Coherence,
     /// A volatile flag is polled or peeked at. Programs do this on purpose, so it is a warning.
@@ -64,7 +69,12 @@ impl From<Conflict> for Objection {
     fn from(conflict: Conflict) -> Self {
         let other =
             OtherAccess { kind: conflict.other_access, site: conflict.other_site, thread: conflict.other_thread };
-        Objection { lane: conflict.lane, other: Some(other), reason: Arc::new(conflict.missing) }
+        Objection {
+            lane: conflict.lane,
+            offset: conflict.offset,
+            other: Some(other),
+            reason: Arc::new(conflict.missing),
+        }
     }
 }
 
@@ -74,7 +84,7 @@ impl Reason for Missing {
     }
 
     fn rests_on_value(&self) -> bool {
-        !matches!(self, Missing::AsyncWait | Missing::Coherence)
+        !matches!(self, Missing::AsyncWait | Missing::Coherence | Missing::Completion { .. })
     }
 
     /// Of several races on one array, the one whose mending reaches furthest is shown.
@@ -93,6 +103,8 @@ impl Reason for Missing {
 #[derive(Clone, Copy, Debug)]
 pub struct Conflict {
     pub lane: usize,
+    /// Where in an agent's range.
+    pub offset: Option<u64>,
     pub other_access: AccessKind,
     pub other_site: SiteId,
     pub other_thread: ThreadId,

@@ -2,6 +2,7 @@
 //!
 //! **Method.** Order is happens-before, kept in vector clocks (`clocks`, `knowledge`, `channels`). Each word has a
 //! shadow of its latest accesses (`shadow`), and `rules` judges each pair. Only this exact run, on one core, reports.
+//! Bulk copies and `wgmma` are ordered by `transits`.
 //!
 //! **Shortcuts.** Cheaper watchers go first. Each keeps a superset of the bytes that were touched and ignores some
 //! order, so it can clear a launch but may doubt a good one. After a doubt, the launch is undone and run again under
@@ -20,6 +21,7 @@ mod flights;
 mod knowledge;
 mod missing;
 mod owners;
+mod pipelines;
 mod programs;
 mod rules;
 mod screen;
@@ -27,6 +29,7 @@ mod scrutiny;
 mod shadow;
 mod streams;
 mod territory;
+mod transits;
 mod updates;
 mod walk;
 mod wording;
@@ -55,7 +58,8 @@ impl crate::Rules for Races {
 
     fn explain_in_kernel<'a>(&self, scene: &'a Scene<'a>, draft: &mut Draft) {
         if let Some(race) = Race::of(scene.fault) {
-            programs::explain(scene, &race, draft).unwrap_or_else(|| wording::explain(scene, &race, draft));
+            let special = pipelines::explain(scene, &race, draft).or_else(|| programs::explain(scene, &race, draft));
+            special.unwrap_or_else(|| wording::explain(scene, &race, draft));
         }
     }
 

@@ -3,6 +3,7 @@
 use super::Missing;
 use super::clocks::{Clocks, Relation};
 use super::shadow::Context;
+use super::transits::{Completion, follows_own_group};
 use emulator::{AccessKind, Order, Scope, Strength};
 
 pub(crate) enum Verdict {
@@ -24,6 +25,9 @@ pub(crate) fn judge(
     clocks: &Clocks,
     same_value: impl FnOnce() -> bool,
 ) -> Verdict {
+    if later.agent != 0 && follows_own_group((earlier, other), (later, thread)) {
+        return Verdict::Ordered;
+    }
     let relation = clocks.relation(earlier, other, thread);
     if later.order.read_only && earlier.kind != AccessKind::Read && !matches!(relation, Relation::Unordered) {
         return Verdict::Race(Missing::Coherence);
@@ -41,6 +45,13 @@ pub(crate) fn judge(
     let both = |kind| earlier.kind == kind && later.kind == kind;
     if both(AccessKind::Read) || both(AccessKind::Write) && same_value() {
         return Verdict::Harmless;
+    }
+    if earlier.agent != 0 && !both(AccessKind::Atomic) {
+        return Verdict::Race(Missing::Completion {
+            completion: Completion::of(earlier.agent),
+            arrival: None,
+            wait: None,
+        });
     }
     let (a, b) = (&earlier.order, &later.order);
     let same_block = earlier.block == later.block;

@@ -184,7 +184,7 @@ impl Screen {
             Record::Elsewhere => return true,
         }
         let key = (object.id(), class);
-        if self.is_exact || !RowWalk::suits(access.pattern, self.grain) {
+        if self.is_exact || access.agent.is_some() || !RowWalk::suits(access.pattern, self.grain) {
             self.enter::<false>(key, access.pattern, block);
         } else if self.walks.get_mut(&key).is_some_and(|walk| walk.extend(access.pattern, block)) {
             self.shortcuts.note(Shortcut::RowWalk);

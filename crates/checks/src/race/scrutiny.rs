@@ -77,7 +77,9 @@ struct Seen {
 pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control: &Control) -> Checked {
     let is_joint = launch.cluster_size() > 1 || launch.cooperative;
     let least = Needs::of(if is_joint || options.exact { Scrutiny::Precise } else { Scrutiny::Guess });
-    let mut needs = Needs::recall(&launch.kernel).and(least);
+    // Only a shadow can hold an agent's access until it is waited for, and only bitmaps a tile's rows.
+    let for_agents = Needs { shadow: launch.kernel.has_agents(), bitmaps: launch.kernel.has_agents(), ..least };
+    let mut needs = Needs::recall(&launch.kernel).and(least).and(for_agents);
     loop {
         let (mut outcome, seen) = attempt(launch, memory, options, needs, control);
         let wanted = seen.as_ref().map_or(needs, |seen| seen.screen.verdict().and(seen.wanted).and(needs));

@@ -1,8 +1,8 @@
 //! For each word of memory, or each byte where bytes are accessed singly: its last plain write and a few other accesses.
 
-use super::Conflict;
 use super::clocks::Clocks;
 use super::rules::{Verdict, judge};
+use super::{Conflict, Missing};
 use emulator::{AccessKind, Order, Reason, SiteId, Strength};
 use rustc_hash::FxHashMap;
 
@@ -15,6 +15,8 @@ pub(crate) struct Context {
     pub site: SiteId,
     pub kind: AccessKind,
     pub order: Order,
+    /// The key of the agent that makes the access, or 0.
+    pub agent: u16,
 }
 
 impl Context {
@@ -27,7 +29,7 @@ impl Context {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Entry {
     /// An entry of `Shadow::contexts`, counting from 1.
     context: u32,
@@ -126,6 +128,62 @@ impl Shadow {
         }
         conflict
     }
+
+    /// Records an agent's access, of any length. `is_fenced` tells whether agents can see a thread's write.
+    pub fn touch_range(
+        &mut self,
+        touch: &Touch,
+        clocks: &Clocks,
+        is_fenced: &dyn Fn(&Context, usize) -> bool,
+    ) -> Option<(Conflict, Context)> {
+        let (end, mut conflict) = (touch.offset + u64::from(touch.size), None);
+        // Neighbouring cells mostly have the same history, and so the same future.
+        let mut latest: Option<(Cell, Cell)> = None;
+        for number in touch.offset / PAGE_BYTES..end.div_ceil(PAGE_BYTES) {
+            let (page, first) = (self.page((touch.region, number)), number * PAGE_BYTES);
+            let (cells, bytes) =
+                (&mut self.pages[page], touch.offset.max(first) - first..end.min(first + PAGE_BYTES) - first);
+            if !(bytes.start | bytes.end).is_multiple_of(4) && cells.len() == WORDS {
+                *cells = cells.iter().flat_map(|&cell| [cell; 4]).collect();
+            }
+            let shift = if cells.len() == WORDS { 2 } else { 0 };
+            for index in bytes.start >> shift..bytes.end >> shift {
+                let cell = &mut cells[index as usize];
+                if let Some((_, after)) = latest.filter(|(before, _)| before == cell) {
+                    *cell = after;
+                    continue;
+                }
+                let (before, unfenced) = (*cell, unfenced_write(cell, &self.contexts, touch, is_fenced));
+                let found = update(cell, &self.contexts, touch, clocks, &|_| false).or(unfenced);
+                let offset = Some(first + (index << shift));
+                conflict = conflict.or(found.map(|(found, earlier)| (Conflict { offset, ..found }, earlier)));
+                latest = Some((before, *cell));
+            }
+        }
+        conflict
+    }
+}
+
+fn conflict_with(earlier: &Context, other: u16, touch: &Touch, missing: Missing) -> (Conflict, Context) {
+    let other_thread = emulator::ThreadId { block: earlier.block, thread: other.into() };
+    let (other_access, other_site) = (earlier.kind, earlier.site);
+    (Conflict { lane: touch.thread, offset: None, other_access, other_site, other_thread, missing }, *earlier)
+}
+
+/// What `cp.async` has written needs no fence: NVIDIA's own kernels use none.
+fn unfenced_write(
+    cell: &Cell,
+    contexts: &[Context],
+    touch: &Touch,
+    is_fenced: &dyn Fn(&Context, usize) -> bool,
+) -> Option<(Conflict, Context)> {
+    let later = &contexts[touch.context as usize - 1];
+    cell.iter().filter(|entry| entry.context != 0 && later.kind == AccessKind::Read).find_map(|entry| {
+        let earlier = &contexts[entry.context as usize - 1];
+        let is_threads = earlier.agent == 0 && earlier.order.strength != Strength::Async;
+        let is_hidden = is_threads && earlier.kind != AccessKind::Read && !is_fenced(earlier, entry.thread.into());
+        is_hidden.then(|| conflict_with(earlier, entry.thread, touch, Missing::ProxyFence))
+    })
 }
 
 #[inline]
@@ -139,7 +197,8 @@ fn update(
     let (new, later) =
         (Entry { context: touch.context, thread: touch.thread as u16 }, &contexts[touch.context as usize - 1]);
     let is_own = |entry: Entry| {
-        entry.context == 0 || entry.thread == new.thread && contexts[entry.context as usize - 1].block == later.block
+        let is_by_thread = |earlier: &Context| earlier.block == later.block && earlier.agent == 0;
+        entry.context == 0 || entry.thread == new.thread && is_by_thread(&contexts[entry.context as usize - 1])
     };
     // Most often only this thread has been here.
     if cell[2].context | cell[3].context == 0 && is_own(cell[0]) && is_own(cell[1]) && !later.order.read_only {
@@ -164,18 +223,12 @@ fn update(
             Verdict::Ordered if later.is_plain_write() || slot > 0 && earlier.class() == later.class() => {
                 *entry = Entry::default()
             }
+            // An agent does its work in order.
+            Verdict::Harmless if later.agent != 0 && (earlier.block, earlier.agent) == (later.block, later.agent) => {
+                *entry = Entry::default()
+            }
             Verdict::Race(missing) if conflict.is_none_or(|(known, _)| known.missing.weight() < missing.weight()) => {
-                let other_thread = emulator::ThreadId { block: earlier.block, thread: other as u32 };
-                conflict = Some((
-                    Conflict {
-                        lane: touch.thread,
-                        other_access: earlier.kind,
-                        other_site: earlier.site,
-                        other_thread,
-                        missing,
-                    },
-                    *earlier,
-                ));
+                conflict = Some(conflict_with(earlier, entry.thread, touch, missing));
             }
             _ => {}
         }

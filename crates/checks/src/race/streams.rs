@@ -74,6 +74,14 @@ impl<'a> Side<'a> {
         outermost.unwrap_or(own).statement_before(&format!("{wait};"))
     }
 
+    /// Whether it is a library's call whose handle has no stream, though the other side has one.
+    fn is_left_in_default_stream(&self, other: &Side) -> bool {
+        let takes_stream = self.operation.call.api.starts_with("cublasLt");
+        matches!((&self.operation.what, &self.operation.stream), (OperationKind::Routine, Stream::Legacy))
+            && !takes_stream
+            && !matches!(other.operation.stream, Stream::Legacy)
+    }
+
     fn is_host(&self) -> bool {
         matches!(self.operation.what, OperationKind::HostCode)
     }
@@ -161,6 +169,18 @@ pub fn race(
     remedy(locator, &subject, &earlier, &later, draft);
 }
 
+fn set_stream(call: &Side, other: &Side, draft: &mut Draft) {
+    let library: String = call.operation.call.api.chars().take_while(char::is_ascii_lowercase).collect();
+    let handle = call.frames.argument(0).map_or("handle".into(), |own| own.span.text());
+    let setting = format!("{library}SetStream({handle}, {})", other.stream.as_deref().unwrap_or("stream"));
+    draft.cause(&call.location, format!("`{handle}` is still in the default stream"));
+    draft.cause(&other.location, "");
+    draft.note("a stream made with `cudaStreamNonBlocking` is not ordered with the default stream");
+    draft.help(format!("call `{setting}` first"));
+    let statement = call.frames.first().and_then(|frame| frame.statement());
+    draft.fix("give the handle the stream", [statement.and_then(|own| own.statement_before(&format!("{setting};")))]);
+}
+
 fn remedy_in_pytorch(subject: &Subject, earlier: &Side, later: &Side, draft: &mut Draft) {
     let [first, second] = [earlier, later].map(|side| match side.operation.stream {
         Stream::Legacy => "torch.cuda.default_stream()",
@@ -230,6 +250,11 @@ fn remedy(locator: Locator, subject: &Subject, earlier: &Side, later: &Side, dra
             ));
         }
         _ => {}
+    }
+    if let Some((call, other)) =
+        [(later, earlier), (earlier, later)].into_iter().find(|(own, other)| own.is_left_in_default_stream(other))
+    {
+        return set_stream(call, other, draft);
     }
     if matches!(earlier.operation.what, OperationKind::Copy | OperationKind::Memset)
         && !earlier.operation.call.api.contains("Async")

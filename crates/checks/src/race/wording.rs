@@ -220,7 +220,7 @@ impl Pair<'_> {
                 draft.finding.severity = Severity::Warning;
                 draft.help("the plain read may be out of date by the time it is tested; that is harmless only if the atomic's own result decides what happens. `cuda::atomic_ref` with a relaxed load makes the read well defined");
             }
-            Missing::Syncwarp | Missing::Barrier | Missing::GridOrder => self.unordered(missing, draft),
+            _ => self.unordered(missing, draft),
         }
         draft.settle();
     }

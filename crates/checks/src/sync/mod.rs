@@ -1,5 +1,6 @@
 //! The `sync` check: threads that wait for each other in vain. The emulator's scheduler finds them.
 
+mod mbarriers;
 mod wording;
 
 use emulator::{Fault, FaultKind};
@@ -25,7 +26,8 @@ impl crate::Rules for Sync {
                 wording::barrier_divergence(scene, [*threads_here, *threads_there], other, draft)
             }
             FaultKind::WarpMask(mask) => wording::warp_mask(scene, mask, draft),
-            FaultKind::Deadlock(deadlock) => wording::deadlock(scene, deadlock, draft),
+            FaultKind::Deadlock(deadlock) => mbarriers::explain(scene, &deadlock.mbarriers, draft)
+                .unwrap_or_else(|| wording::deadlock(scene, deadlock, draft)),
             _ => {}
         }
     }

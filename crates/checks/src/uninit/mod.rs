@@ -4,6 +4,7 @@
 //! that the compiler keeps in registers, and what host code does with bytes that are copied to it.
 
 mod copies;
+mod operands;
 mod producer;
 mod reads;
 mod tensors;
@@ -31,8 +32,11 @@ impl crate::Rules for Uninit {
     }
 
     fn kind_on_host(&self, fault: &HostFault) -> Option<Kind> {
-        matches!(fault.kind, HostFaultKind::UnwrittenCopy { .. } | HostFaultKind::UnwrittenRead(_))
-            .then_some(Kind::Uninitialized)
+        matches!(
+            fault.kind,
+            HostFaultKind::UnwrittenCopy { .. } | HostFaultKind::UnwrittenRead(_) | HostFaultKind::UnwrittenOperand(_)
+        )
+        .then_some(Kind::Uninitialized)
     }
 
     fn explain_on_host(&self, call: &Call, fault: &HostFault, draft: &mut Draft) {
@@ -40,6 +44,8 @@ impl crate::Rules for Uninit {
             copies::copied_to_host(call, allocation, copied, unwritten, *verdict, draft);
         } else if let HostFaultKind::UnwrittenRead(read) = &fault.kind {
             tensors::read_by_operator(call, read, draft);
+        } else if let HostFaultKind::UnwrittenOperand(read) = &fault.kind {
+            operands::explain(call, read, draft);
         }
     }
 }

@@ -31,6 +31,7 @@ ON_EMULATOR = {
     "torch.utils.cpp_extension": "torch.extensions.set_up",
     "triton.backends.nvidia.compiler": "triton.set_up_compiler",
     "triton.backends.nvidia.driver": "triton.set_up_launcher",
+    "triton.compiler.compiler": "triton.set_up_cache",
     "triton.runtime.autotuner": "triton.set_up_autotuning",
 }
 BEFORE_ON_EMULATOR = {"torch": "torch.prepare_environment", "triton": "triton.prepare_environment"}

@@ -32,7 +32,3 @@ def library() -> Any:
 def report_failure(message: str) -> None:
     """Leaves the run incomplete."""
     library().cuwhy_setup_failed(message.encode())
-
-
-def remark(text: str) -> None:
-    library().cuwhy_remark(text.encode())

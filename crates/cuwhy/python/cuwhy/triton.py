@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Callable
 from typing import Any
 
 from .runtime import launching
-from .settings import remark, setting
+from .settings import setting
 
-# Code for Hopper uses wgmma and tensor maps, which the emulator lacks.
-NEWEST_TARGET = 89
 # A launcher takes the grid, the stream, the function, two kinds of metadata and two hooks, and then the arguments.
 FIRST_ARGUMENT = 9
 
@@ -23,17 +20,25 @@ def prepare_environment(_: Any) -> None:
 
 def set_up_compiler(compiler: Any) -> None:
     backend = compiler.CUDABackend
-    initialize, identify, _ = backend.__init__, backend.hash, backend.make_cubin
-
-    def initialize_for_emulator(self: Any, target: Any) -> None:
-        initialize(self, dataclasses.replace(target, arch=min(target.arch, NEWEST_TARGET)))
+    identify, _ = backend.hash, backend.make_cubin
 
     def pass_ptx_on(_self: Any, source: str, *_rest: Any) -> bytes:
         # ptxas judges it when Triton loads it and asks for its registers.
         return source.encode() + b"\n// cuwhy: assembled\n"
 
-    backend.__init__, backend.make_cubin = initialize_for_emulator, pass_ptx_on
+    backend.make_cubin = pass_ptx_on
     backend.hash = lambda self: f"{identify(self)}-cuwhy"
+
+
+def set_up_cache(compiler: Any) -> None:
+    """Triton knows a kernel by its text, but the PTX names its file. A copy of a script must not get the old one's."""
+    identify = compiler.ASTSource.hash
+
+    def identify_with_file(self: Any) -> str:
+        path = getattr(getattr(getattr(self.fn, "fn", None), "__code__", None), "co_filename", "")
+        return f"{identify(self)}-{path!a}"
+
+    compiler.ASTSource.hash = identify_with_file
 
 
 def parameters(signature: dict[Any, Any]) -> list[tuple[str, int]]:
@@ -54,8 +59,6 @@ def set_up_launcher(driver: Any) -> None:
         self.cuwhy_parameters = parameters(source.signature)
         # Inductor reuses a buffer under other shapes than the one that it passes.
         self.cuwhy_is_generated = metadata.name.startswith(("triton_poi_", "triton_per_", "triton_red_", "triton_tem_"))
-        if (emulated := setting("emulated_architecture")) > NEWEST_TARGET:
-            remark(f"Triton's kernels are compiled for sm_{NEWEST_TARGET}, not sm_{emulated}: the emulator lacks wgmma")
 
     def describe_and_launch(self: Any, *given: Any) -> Any:
         values = given[FIRST_ARGUMENT:]

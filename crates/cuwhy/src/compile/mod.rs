@@ -233,9 +233,12 @@ impl Builder<'_> {
         // The emulator runs PTX, which is quicker to make. But only machine code shows calls between files to be unresolved.
         let alone = self.sources.files.iter().filter(|file| language(file) == Some("cu")).count() <= 1;
         let machine_code = format!("-arch=sm_{architecture}");
+        // `-arch=compute_90a` would compile for `compute_90` too, which lacks what the `a` adds.
         let (architecture, judged_as) = match emulated && alone {
-            true => (format!("-arch=compute_{architecture}"), Some(machine_code)),
-            false => (machine_code, None),
+            true => (format!("-gencode=arch=compute_{architecture},code=compute_{architecture}"), Some(machine_code)),
+            false => {
+                (format!("-gencode=arch=compute_{architecture},code=[sm_{architecture},compute_{architecture}]"), None)
+            }
         };
         // Unoptimized host code with debug information gives exact lines and the names of variables.
         let mut flags = vec![architecture, "-g".into(), "-Wno-deprecated-gpu-targets".into()];

@@ -97,7 +97,7 @@ impl Recipe {
         let Some(ptx) = find("fatbin").and(find("ptx")) else { return Ok(Outcome::default()) };
         let mut command = words(&[&ptx.to_string_lossy(), architecture, "-cubin", "-o"]);
         command.push(ptx.with_extension("judged").to_string_lossy().into_owned());
-        command.extend(self.flags.iter().filter(|flag| !flag.starts_with("-arch=")).cloned());
+        command.extend(self.flags.iter().filter(|flag| !flag.starts_with("-gencode=")).cloned());
         let outcome = Outcome::of(self.run(&command)?);
         Ok(Outcome { messages: outcome.messages.replace(&format!("{}/", kept.display()), ""), ..outcome })
     }

@@ -104,6 +104,8 @@ pub(crate) struct Program {
     pub steered_by_data: bool,
     /// It lets the next launch start before it has ended.
     pub triggers_early: bool,
+    /// It has bulk copies, remote stores or `wgmma`.
+    pub has_agents: bool,
     /// For `Kernel::finest_grain`: of all accesses, then of stores.
     pub grain: [u32; 2],
 }
@@ -197,6 +199,20 @@ impl Kernel {
     /// Every instruction that it can reach.
     pub fn instructions(&self) -> impl Iterator<Item = &ptx::Instruction> {
         (0..self.program.sites.len() as u32).map(|site| self.site(SiteId(site)).instruction)
+    }
+
+    /// Whether any of its accesses is an [`Agent`](crate::Agent)'s.
+    pub fn has_agents(&self) -> bool {
+        self.program.has_agents
+    }
+
+    /// Whether those of one instruction are.
+    pub fn is_by_agent(&self, site: SiteId) -> bool {
+        let instruction = self.site(site).instruction;
+        match instruction.opcode() {
+            "st" | "red" => instruction.has("async"),
+            opcode => opcode == "wgmma" || instruction.has("bulk"),
+        }
     }
 
     pub fn triggers_early(&self) -> bool {

@@ -50,6 +50,9 @@ pub(crate) enum Code {
     AsyncCommit,
     /// Waits until at most this many committed groups are in flight. `None` waits for uncommitted copies too.
     AsyncWait(Option<u32>),
+    Asynchronous(Arc<super::Asynchronous>),
+    /// Waits for the other warps of the warpgroup, without ordering their accesses.
+    GatherWarpgroup,
     Texture(Arc<Sample>),
     /// From a handle and coordinates to an address, and whether to access it.
     Surface(Arc<isa::image::Surface>),
@@ -110,7 +113,7 @@ impl Code {
     }
 
     pub fn may_wait(&self) -> bool {
-        matches!(self, Code::Call(_) | Code::Barrier(_) | Code::Collective(_))
+        matches!(self, Code::Call(_) | Code::Barrier(_) | Code::Collective(_) | Code::GatherWarpgroup)
     }
 }
 
@@ -160,7 +163,7 @@ pub enum Scope {
 pub enum Strength {
     #[default]
     Plain,
-    /// The store of a `cp.async`, which may land at any time until it is waited for.
+    /// The store of a `cp.async`, or an agent's access. It may be made at any time until it is waited for.
     Async,
     Volatile,
     /// Atomics, and loads and stores that are relaxed, acquire or release.

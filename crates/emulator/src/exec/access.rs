@@ -296,20 +296,25 @@ impl<'a> Machine<'a> {
 
     #[inline]
     fn prepare_store(&mut self, op: &Op, memory: &Memory, object: &Object, pattern: &Pattern) {
+        self.note_store(op, memory.sparse, object);
+        if let Some(journal) = &mut self.journal {
+            journal.save(object, pattern);
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_store(&mut self, op: &Op, is_sparse: bool, object: &Object) {
         if self.last_written != (object.id(), op.site) {
             self.last_written = (object.id(), op.site);
             let site = self.harvest.written.entry(object.id()).or_insert(op.site);
             *site = op.site.min(*site);
-            if memory.sparse && !object.written_sparsely() && self.context.options.trial.is_none() {
+            if is_sparse && !object.written_sparsely() && self.context.options.trial.is_none() {
                 object.sparse.store(true, Relaxed);
             }
             // The journal cannot undo that, so a rehearsal leaves the marks for the real runs that follow.
             if !self.context.options.uninit && !self.context.memory.is_rehearsing {
                 object.storage.assume_written();
             }
-        }
-        if let Some(journal) = &mut self.journal {
-            journal.save(object, pattern);
         }
     }
 
@@ -340,6 +345,7 @@ impl<'a> Machine<'a> {
             kind: kind_of(op),
             order: memory.order,
             site: op.site,
+            agent: None,
             congruent: self.fast.congruent,
             same_value: &same_value,
         };
@@ -348,7 +354,7 @@ impl<'a> Machine<'a> {
         }
         self.fast.judged_by_value |= looked_at_values.get();
         if !self.objections.is_empty() {
-            self.report_objections(op, Some((place, pattern)));
+            self.report_objections(op, Some((kind_of(op), place, pattern)));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Barriers of a block and of a cluster. Threads that have ended are not waited for.
 
 use super::Machine;
+use super::products::WARPS_IN_GROUP;
 use super::schedule::{Group, State};
 use crate::code::{Barrier, Code, Op, Reduction};
 use crate::collect::Key;
@@ -42,6 +43,31 @@ impl<'a> Machine<'a> {
             return true;
         }
         self.arrive(op, barrier);
+        false
+    }
+
+    /// Returns whether the active threads go on. Each warpgroup waits at a barrier of its own, past the numbered ones.
+    pub(super) fn gather_warpgroups(&mut self) -> bool {
+        let (active, alive) = (self.block.active.clone(), &self.block.alive);
+        let is_whole = |warp: usize| {
+            let first = warp - warp % WARPS_IN_GROUP;
+            (first..first + WARPS_IN_GROUP).all(|other| active.word(other) == alive.word(other))
+        };
+        if active.warps().all(is_whole) {
+            return true;
+        }
+        let mut groups: Vec<usize> = active.warps().map(|warp| warp / WARPS_IN_GROUP).collect();
+        groups.dedup();
+        for &group in &groups {
+            let (lanes, number) =
+                (active.filter(|lane| lane / 32 / WARPS_IN_GROUP == group), BARRIERS as usize + group);
+            self.block.barriers.resize(self.block.barriers.len().max(number + 1), Arrivals::default());
+            let arrivals = &mut self.block.barriers[number];
+            arrivals.lanes.add(&lanes);
+            arrivals.expected = WARPS_IN_GROUP as u32 * 32;
+            self.block.park(&lanes, self.block.pc, State::AtBarrier(number as u32));
+        }
+        groups.into_iter().for_each(|group| self.open_barrier_if_complete(BARRIERS as u32 + group as u32));
         false
     }
 
@@ -88,7 +114,7 @@ impl<'a> Machine<'a> {
         }
         let running = self.block.frame.id;
         for group in waiting {
-            if arrivals.expected != 0 {
+            if arrivals.expected != 0 && u64::from(number) < BARRIERS {
                 self.announce(&Sync::Pass(&group.lanes, Gate::NamedBarrier(number)));
             }
             self.block.switch_frame(group.frame);
@@ -134,9 +160,8 @@ impl<'a> Machine<'a> {
 
     pub(super) fn cluster_arrive(&mut self, releases: bool) {
         let (active, cluster) = (self.block.active.clone(), self.block.cluster.clone());
-        if releases {
-            self.announce(&Sync::Arrive(&active, Gate::ClusterBarrier));
-        }
+        let arrival = if releases { Sync::Arrive } else { Sync::ArriveRelaxed };
+        self.announce(&arrival(&active, Gate::ClusterBarrier));
         self.block.awaited.resize(self.geometry.threads, u64::MAX);
         active.iter().for_each(|lane| self.block.awaited[lane] = cluster.generation.get());
         cluster.arrived.set(cluster.arrived.get() + active.count());

@@ -23,6 +23,7 @@ pub(super) struct Cluster {
     /// How often the cluster barrier has opened.
     pub generation: Cell<u64>,
     pub visits: RefCell<Vec<super::visits::Visit>>,
+    pub phases: RefCell<rustc_hash::FxHashMap<crate::Mbarrier, super::mbarriers::Phase>>,
 }
 
 pub(super) fn storage(bytes: u64) -> Storage {
@@ -47,6 +48,7 @@ impl Cluster {
             arrived: 0.into(),
             generation: 0.into(),
             visits: RefCell::default(),
+            phases: RefCell::default(),
         }
     }
 
@@ -54,6 +56,7 @@ impl Cluster {
         self.threads.set((self.shared.len() * threads_per_block) as u32);
         self.ended.set(0);
         self.visits.borrow_mut().clear();
+        self.phases.borrow_mut().clear();
         self.arrived.set(0);
         for storage in self.shared.iter().flatten() {
             // Zeroed, so that a program which reads it unwritten does the same on any number of cores.

@@ -174,6 +174,7 @@ impl<'a> Machine<'a> {
                 offset,
                 reach: offset..end,
                 argument_offset: argument.map(|(offset, _)| offset),
+                tensor_map: None,
             })
         });
         // Blocks from one `malloc` differ in size, so only the first one's accesses say how far the fault reaches.
@@ -214,21 +215,23 @@ impl<'a> Machine<'a> {
     }
 
     #[cold]
-    pub(super) fn report_objections(&mut self, op: &Op, access: Option<(&Place<'a>, &Pattern)>) {
+    pub(super) fn report_objections(&mut self, op: &Op, access: Option<(AccessKind, &Place<'a>, &Pattern)>) {
         let mut objections = std::mem::take(&mut self.objections);
         for objection in objections.drain(..) {
-            let Objection { lane, other, ref reason } = objection;
-            self.note_suspect_words(kind_of(op), access, &objection);
+            let Objection { lane, offset, other, ref reason } = objection;
+            // The values that an agent reads are not followed, so an objection to that always stands.
+            let followed = access.filter(|_| offset.is_none()).map(|(_, place, pattern)| (place, pattern));
+            self.note_suspect_words(kind_of(op), followed, &objection);
             let describe = |this: &Self| {
-                let bytes = access.map(|(place, pattern)| TouchedBytes {
-                    kind: kind_of(op),
+                let bytes = access.map(|(kind, place, pattern)| TouchedBytes {
+                    kind,
                     target: this.target(place),
-                    offset: pattern.offset(lane),
-                    size: pattern.size(),
+                    offset: offset.unwrap_or(pattern.offset(lane)),
+                    size: if offset.is_some() { 1 } else { pattern.size() },
                 });
                 (this.stack(op), FaultKind::Objected(Objected { reason: reason.clone(), bytes, other }))
             };
-            let target = access.map_or(self.context.launch.kernel.info(op.site).line, |(place, _)| place.identity());
+            let target = access.map_or(self.context.launch.kernel.info(op.site).line, |(_, place, _)| place.identity());
             let check = (&**reason as &dyn std::any::Any).type_id();
             let entry = self.record(Key::Objection { check, target, tolerated: reason.is_tolerated() }, lane, describe);
             if let FaultKind::Objected(known) = &self.block.faults[entry].fault.kind

@@ -442,7 +442,9 @@ impl<'a> Machine<'a> {
         let started = if self.may_help() { queue.claimed.start.min(queue.turns) } else { queue.turns };
         let (resident_blocks, unstarted_blocks) =
             (queue.residents.len() as u64 + 1, (queue.turns - started) * u64::from(launch.cluster_size()));
-        let deadlock = FaultKind::Deadlock(Deadlock { waits, resident_blocks, unstarted_blocks });
+        let block = queue.residents.iter().find(|block| block.id.index == first.block).unwrap_or(&self.block);
+        let mbarriers = self.stalled_mbarriers(block);
+        let deadlock = FaultKind::Deadlock(Deadlock { waits, resident_blocks, unstarted_blocks, mbarriers });
         let entry = self.record(Key::Line("deadlock", 0), first.thread as usize, |_| (stack, deadlock));
         self.block.faults[entry].fault.thread = first;
         self.halt();

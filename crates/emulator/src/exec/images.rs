@@ -154,6 +154,7 @@ impl<'a> Machine<'a> {
                 kind,
                 order,
                 site: op.site,
+                agent: None,
                 congruent: false,
                 same_value: &|_, _| false,
             };
@@ -161,7 +162,7 @@ impl<'a> Machine<'a> {
                 observer.access(&access, &mut self.objections);
             }
             if !self.objections.is_empty() {
-                self.report_objections(op, Some((&place_of(image), &pattern)));
+                self.report_objections(op, Some((crate::AccessKind::Read, &place_of(image), &pattern)));
             }
         }
     }

@@ -122,6 +122,8 @@ impl<'a> Machine<'a> {
             Code::AwaitPrimary => self.announce(&Sync::AwaitPrimary),
             Code::AsyncCommit => self.announce(&Sync::AsyncCommit(&active)),
             &Code::AsyncWait(left) => self.announce(&Sync::AsyncWait(&active, left)),
+            Code::Asynchronous(operation) => self.asynchronous(op, operation),
+            Code::GatherWarpgroup => return self.gather_warpgroups(),
             Code::Matrix(_, Some(tile)) if !self.context.options.exact => self.tile(op, tile),
             Code::Matrix(multiply, _) => self.matrix(op, &**multiply),
             Code::Texture(sample) => self.texture(op, &**sample),

@@ -76,7 +76,7 @@ impl<'a> Machine<'a> {
 
     #[inline(always)]
     fn resolve_shared(&self, address: u32, window: u64) -> Option<Place<'a>> {
-        let windows = self.program.windows;
+        let windows = &self.program.windows;
         let tag =
             if windows.with_ranks { address >> SharedWindows::RANK_SHIFT << SharedWindows::RANK_SHIFT } else { 0 };
         let rank = (tag >> SharedWindows::RANK_SHIFT).checked_sub(1).unwrap_or(self.block.id.rank);

@@ -53,6 +53,7 @@ impl<'a> Machine<'a> {
             offset,
             reach: offset..offset + i64::from(memory.size),
             argument_offset: None,
+            tensor_map: None,
         });
         let entry = Entry {
             key: Key::Memory { problem: Problem::OutOfScope, target: place.identity(), before: false },

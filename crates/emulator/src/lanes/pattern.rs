@@ -62,6 +62,13 @@ impl<'a> Pattern<'a> {
         })
     }
 
+    /// All lanes at the same bytes, however many. It is for observers, and no transfer is given it.
+    pub(crate) fn of_range(lanes: &'a LaneSet, geometry: &'a Geometry, span: Range<u64>) -> Self {
+        let (layout, size) =
+            (Layout::Strided { start: span.start as i64, dx: 0, dy: 0 }, (span.end - span.start) as u32);
+        Self { lanes, geometry, layout, size, span, ascends: false, run: None }
+    }
+
     /// For observers that have copied a pattern's parts, to look at it later. No transfer accepts the result.
     pub fn recalled(lanes: &'a LaneSet, geometry: &'a Geometry, layout: Layout<'a>, size: u32) -> Self {
         Self { lanes, geometry, layout, size, span: 0..u64::MAX, ascends: false, run: None }

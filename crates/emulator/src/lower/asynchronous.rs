@@ -1,36 +1,13 @@
-//! Asynchronous copies and mbarriers, as loads, stores and atomics that the checks already understand.
+//! `cp.async` and mbarriers, as loads, stores and atomics that the checks already understand.
 
 use super::builder::Builder;
-use super::memory::{Address, names_shared, scope_of};
+use super::memory::{Address, names_shared};
 use super::{Lowered, malformed};
-use crate::code::{Atomic, AtomicKind, Code, Order, Scope, Strength, Update, ZERO};
+use crate::code::{
+    Asynchronous, Atomic, AtomicKind, Code, MbarrierState as State, MbarrierStep, Order, Scope, Strength, Update, ZERO,
+};
 use crate::lanes::{Class, Element, Reg, ops};
 use ptx::{Instruction, Number, Operand};
-
-/// The 64 bits of an mbarrier, whose layout is the implementation's to choose.
-#[derive(Clone, Copy)]
-struct State {
-    phase: u64,
-    expected: u64,
-    pending: u64,
-    bytes: u64,
-}
-
-const FIELD: u64 = (1 << 21) - 1;
-
-impl State {
-    fn of(bits: u64) -> Self {
-        Self { phase: bits >> 63, expected: bits >> 42 & FIELD, pending: bits >> 21 & FIELD, bytes: bits & FIELD }
-    }
-
-    /// Counts arrivals and expected bytes, and starts the next phase if nothing is outstanding.
-    fn after(self, arrivals: u64, bytes: u64) -> u64 {
-        let (pending, bytes) = (self.pending.wrapping_sub(arrivals) & FIELD, self.bytes.wrapping_add(bytes) & FIELD);
-        let (phase, pending) =
-            if pending | bytes == 0 { (self.phase ^ 1, self.expected) } else { (self.phase, pending) };
-        phase << 63 | (self.expected & FIELD) << 42 | (pending & FIELD) << 21 | bytes
-    }
-}
 
 const ARRIVE: Update = |old, arrivals, bytes| State::of(old).after(arrivals, bytes);
 const ARRIVE_AND_DROP: Update = |old, arrivals, bytes| {
@@ -45,9 +22,26 @@ pub(super) fn synchronizing(scope: Scope, acquires: bool, releases: bool) -> Ord
 }
 
 impl Builder<'_, '_> {
-    fn signal(&mut self, barrier: Address, update: Update, inputs: [Reg; 2], order: Order) -> Reg {
+    pub fn emit_asynchronous(&mut self, operation: Asynchronous, outputs: &[Reg], inputs: &[Reg]) -> Lowered {
+        self.linker.program.has_agents |=
+            matches!(operation, Asynchronous::Bulk(_) | Asynchronous::Remote { .. } | Asynchronous::Product(_));
+        self.emit(Code::Asynchronous(std::sync::Arc::new(operation)), outputs, inputs);
+        Ok(())
+    }
+
+    /// Says what the access before it did to an mbarrier. That, not the access, orders threads.
+    fn note_step(&mut self, barrier: Address, step: MbarrierStep, state: Reg, number: Reg) -> Lowered {
+        let add = if barrier.shared { &ops::ADD_32 } else { &ops::ADD_64 };
+        let address = self.apply_with(add, barrier.base, barrier.displacement as u64);
+        self.emit_asynchronous(Asynchronous::Mbarrier(step), &[], &[address, state, number])
+    }
+
+    /// `inputs` are the arrivals and the bytes. Gives the state before.
+    fn signal(&mut self, barrier: Address, update: Update, inputs: [Reg; 2], step: MbarrierStep) -> Lowered<Reg> {
+        let order = synchronizing(Scope::Cluster, false, false);
         let code = Code::Atomic(barrier.access(Element::B64, 1, order), Atomic { update, kind: AtomicKind::Other });
-        self.produce(code, Class::Wide, &[barrier.base, inputs[0], inputs[1]])
+        let state = self.produce(code, Class::Wide, &[barrier.base, inputs[0], inputs[1]]);
+        self.note_step(barrier, step, state, inputs[1]).map(|()| state)
     }
 
     pub fn mbarrier(&mut self, instruction: &Instruction) -> Lowered {
@@ -60,7 +54,7 @@ impl Builder<'_, '_> {
         }
         let at = usize::from(!matches!(operands.first(), Some(Operand::Address { .. })));
         let barrier = self.address(operands.get(at), names_shared(instruction))?;
-        let (scope, ordered) = (scope_of(instruction).min(Scope::Cluster), !instruction.has("relaxed"));
+        let arrival = MbarrierStep::Arrive { releases: action != "expect_tx" && !instruction.has("relaxed") };
         let one = self.constant(1, Class::Narrow);
         let waits_on_state = action.ends_with("_wait") && !instruction.has("parity");
         let number = if operands.len() > at + 1 {
@@ -70,23 +64,24 @@ impl Builder<'_, '_> {
         };
         match action {
             "init" | "inval" => {
-                let state =
-                    self.computed(Class::Wide, &[number], |[count, ..]| (count & FIELD) << 42 | (count & FIELD) << 21);
+                let state = self.computed(Class::Wide, &[number], |[count, ..]| State::initial(*count));
                 self.write(barrier, Element::B64, &[state], Order::default());
+                self.note_step(barrier, MbarrierStep::Init, state, ZERO)?;
             }
-            "expect_tx" => _ = self.signal(barrier, ARRIVE, [ZERO, number], synchronizing(scope, false, false)),
-            "complete_tx" => _ = self.signal(barrier, COMPLETE, [ZERO, number], synchronizing(scope, false, true)),
+            "expect_tx" => _ = self.signal(barrier, ARRIVE, [ZERO, number], arrival)?,
+            "complete_tx" => _ = self.signal(barrier, COMPLETE, [ZERO, number], MbarrierStep::Complete)?,
             "arrive" | "arrive_drop" => {
                 let inputs = if instruction.has("expect_tx") { [one, number] } else { [number, ZERO] };
                 let update = if action == "arrive" { ARRIVE } else { ARRIVE_AND_DROP };
-                let state = self.signal(barrier, update, inputs, synchronizing(scope, false, ordered));
+                let state = self.signal(barrier, update, inputs, arrival)?;
                 self.assign(operands.first(), state, false)?;
             }
             "test_wait" | "try_wait" => {
-                let state = self.read(barrier, Element::B64, 1, synchronizing(scope, ordered, false))[0];
+                let state = self.read(barrier, Element::B64, 1, synchronizing(Scope::Cluster, false, false))[0];
                 let done = self.computed(Class::Predicate, &[state, number], move |&[state, token, ..]| {
                     State::of(state).phase ^ if waits_on_state { State::of(token).phase } else { token & 1 }
                 });
+                self.note_step(barrier, MbarrierStep::Poll, state, done)?;
                 self.assign(operands.first(), done, false)?;
             }
             _ => return malformed(),
@@ -108,14 +103,7 @@ impl Builder<'_, '_> {
                 self.emit(Code::AsyncWait(None), &[], &[]);
                 let inputs = [self.constant(1, Class::Narrow), ZERO];
                 let update = if instruction.has("noinc") { ARRIVE } else { PUBLISH };
-                self.signal(barrier, update, inputs, synchronizing(Scope::Cluster, false, true));
-            }
-            // A bulk copy is complete when its instruction ends.
-            (["async", "bulk", "commit_group" | "wait_group" | "prefetch", ..], _) if !instruction.has("tensor") => {}
-            (["async", "bulk", to, from, ..], _)
-                if !instruction.mnemonic.contains("tensor") && !instruction.mnemonic.contains("multicast") =>
-            {
-                self.bulk_copy(instruction, to.starts_with("shared"), from.starts_with("shared"))?;
+                self.signal(barrier, update, inputs, MbarrierStep::Arrive { releases: true })?;
             }
             (["async", "ca" | "cg", ..], _) => self.small_copy(instruction)?,
             _ => return malformed(),
@@ -166,29 +154,6 @@ impl Builder<'_, '_> {
             this.emit(Code::Lane(&ops::OR_32), &[word], &[word, value]);
             Ok(())
         })
-    }
-
-    fn bulk_copy(&mut self, instruction: &Instruction, to_shared: bool, from_shared: bool) -> Lowered {
-        let operands = &instruction.operands;
-        let (to, from) = (self.address(operands.first(), to_shared)?, self.address(operands.get(1), from_shared)?);
-        let (size, done) = (self.nth(operands, 2, "u32")?, self.apply(&ops::MOVE_32, &[ZERO]));
-        let again = self.new_label();
-        self.place(again);
-        let more = self.apply(&ops::LT_U32, &[done, size]);
-        self.when(more, |this| {
-            let (to, from) = (this.advanced(to, done)?, this.advanced(from, done)?);
-            let words = this.read(from, Element::B32, 4, Order::default());
-            this.write(to, Element::B32, &words, Order::default());
-            let step = this.constant(16, Class::Narrow);
-            this.emit(Code::Lane(&ops::ADD_32), &[done], &[done, step]);
-            this.emit(Code::Jump(again), &[], &[]);
-            Ok(())
-        })?;
-        if to_shared {
-            let barrier = self.address(operands.get(3), true)?;
-            self.signal(barrier, COMPLETE, [ZERO, size], synchronizing(Scope::Cluster, false, true));
-        }
-        Ok(())
     }
 
     pub fn advanced(&mut self, address: Address, bytes: Reg) -> Lowered<Address> {

@@ -195,12 +195,15 @@ impl<'a, 'b> Builder<'a, 'b> {
     fn instruction(&mut self, instruction: &'a Instruction) -> Lowered {
         use isa::Unit;
         match isa::Opcode::named(instruction.opcode()).unit {
-            Unit::Store | Unit::Atomic if instruction.has("async") => malformed(),
+            Unit::Store | Unit::Atomic if instruction.has("async") => self.remote_store(instruction),
             Unit::Load => self.load(instruction),
             Unit::Store => self.store(instruction),
             Unit::Atomic => self.atomic(instruction),
             Unit::AddressSpace => self.address_space(instruction),
+            Unit::AsyncCopy if instruction.has("bulk") => self.bulk(instruction),
             Unit::AsyncCopy => self.asynchronous_copy(instruction),
+            Unit::TensorMap => self.tensor_map(instruction),
+            Unit::Warpgroup => self.warpgroup(instruction),
             Unit::Mbarrier => self.mbarrier(instruction),
             Unit::Jump => self.flow(instruction),
             Unit::Call => self.call(instruction),

@@ -3,7 +3,7 @@
 use super::builder::Builder;
 use super::memory::scope_of;
 use super::{Lowered, malformed};
-use crate::code::{Barrier, Code, Collective, Fold, Reduction, Shuffle, Special, ZERO};
+use crate::code::{Asynchronous, Barrier, Code, Collective, Fold, Reduction, Shuffle, Special, ZERO};
 use crate::lanes::Class::{Narrow, Predicate};
 use crate::lanes::Reg;
 use analysis::Binding;
@@ -110,9 +110,10 @@ impl Builder<'_, '_> {
     }
 
     pub fn fence(&mut self, instruction: &Instruction) -> Lowered {
-        // A proxy fence orders one thread's own accesses, which the emulator never reorders.
         if !instruction.has("proxy") {
             self.emit(Code::Fence(scope_of(instruction)), &[], &[]);
+        } else if instruction.modifiers().any(|word| word.starts_with("async")) {
+            self.emit_asynchronous(Asynchronous::ProxyFence, &[], &[])?;
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ pub(super) fn order_of(instruction: &Instruction) -> Order {
 }
 
 /// The type of one register's worth, and its element.
-fn element_of(instruction: &Instruction) -> Lowered<(&str, Element)> {
+pub(super) fn element_of(instruction: &Instruction) -> Lowered<(&str, Element)> {
     let Some(ty) = instruction.modifiers().rfind(|word| type_bits(word).is_some()) else { return malformed() };
     let ty = if ty == "b128" { "b64" } else { ty };
     Element::of(type_bits(ty).unwrap_or(0) / 8, ty.starts_with('s')).map_or_else(malformed, |element| Ok((ty, element)))

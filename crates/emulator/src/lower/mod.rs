@@ -4,6 +4,7 @@
 mod arithmetic;
 mod asynchronous;
 mod builder;
+mod bulk;
 mod calls;
 mod contract;
 mod control;
@@ -15,6 +16,7 @@ mod operands;
 mod regions;
 mod tensor;
 mod traits;
+mod warpgroup;
 
 use crate::address::SharedWindows;
 use crate::code::{Code, Module, Program, SharedVariable};
@@ -47,6 +49,7 @@ struct Linker<'a> {
     indexes: FxHashMap<usize, u32>,
     shared: FxHashMap<*const ptx::Variable, usize>,
     uses_cluster_addresses: bool,
+    uses_descriptors: bool,
 }
 
 impl Linker<'_> {
@@ -85,6 +88,7 @@ pub(crate) fn program(module: &Module, kernel: usize) -> Program {
         indexes: FxHashMap::default(),
         shared: FxHashMap::default(),
         uses_cluster_addresses: false,
+        uses_descriptors: false,
     };
     linker.reach(kernel);
     let mut drafts = Vec::new();
@@ -92,7 +96,12 @@ pub(crate) fn program(module: &Module, kernel: usize) -> Program {
         drafts.push(Builder::lower(&mut linker, function, drafts.len() as u32));
     }
     let mut program = linker.program;
-    match SharedWindows::new(program.shared.len(), linker.uses_cluster_addresses) {
+    let sizes: Vec<_> = program.shared.iter().map(|variable| variable.bytes).collect();
+    let windows = match linker.uses_descriptors && !sizes.is_empty() {
+        true => SharedWindows::packed(&sizes, linker.uses_cluster_addresses),
+        false => SharedWindows::new(sizes.len(), linker.uses_cluster_addresses),
+    };
+    match windows {
         Some(windows) => program.windows = windows,
         None => {
             drafts[0].ops[0].code =

@@ -37,6 +37,8 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
         let by_data = |reg: &u32| origins[*reg as usize] & LOADED != 0;
         program.steered_by_data |= match op.code {
             Code::Load(_) | Code::Store(_) | Code::Atomic(..) => by_data(&op.inputs[0]),
+            // A tensor map is data.
+            Code::Asynchronous(ref operation) => matches!(**operation, crate::code::Asynchronous::Bulk(_)),
             Code::Branch { .. } | Code::Switch(_) | Code::Texture(_) | Code::Surface(_) | Code::Call(None) => {
                 op.inputs.iter().any(by_data)
             }
@@ -46,7 +48,7 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
         let kind = match op.code {
             Code::Load(_) => AccessKind::Read,
             Code::Store(_) => AccessKind::Write,
-            Code::Intrinsic(Intrinsic::Printf | Intrinsic::AssertFail) => continue,
+            Code::Intrinsic(Intrinsic::Printf | Intrinsic::AssertFail) | Code::Asynchronous(_) => continue,
             Code::Intrinsic(_) | Code::ClusterOpen => {
                 program.communicates = true;
                 continue;
@@ -149,9 +151,12 @@ fn origins(arranged: &Arranged, draft: &Draft, program: &mut Program) -> Vec<u64
                 Code::Argument { offset, element: Element::B64 } => {
                     labels[output as usize] |= label(Root::Argument(offset))
                 }
-                Code::Load(_) | Code::Atomic(..) | Code::Call(_) | Code::Texture(_) | Code::Intrinsic(_) => {
-                    labels[output as usize] |= LOADED
-                }
+                Code::Load(_)
+                | Code::Atomic(..)
+                | Code::Call(_)
+                | Code::Texture(_)
+                | Code::Intrinsic(_)
+                | Code::Asynchronous(_) => labels[output as usize] |= LOADED,
                 _ => edges.extend(op.inputs.iter().map(|&input| (input as usize, output as usize, kept))),
             }
         }

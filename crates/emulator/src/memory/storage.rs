@@ -319,6 +319,14 @@ impl Storage {
         within.fold(0, |bits, (at, unwritten)| bits | u64::from(!unwritten) << ((at - offset) * 8))
     }
 
+    pub fn has_unwritten(&self, range: Range<u64>) -> bool {
+        let mut missing = 0;
+        if range.end > self.written_prefix() {
+            words_of(range, &mut |word, bits| missing |= self.missing(word as usize, bits));
+        }
+        missing != 0
+    }
+
     /// The bytes of which no bit has been written.
     pub fn unwritten(&self, range: Range<u64>) -> Vec<Range<u64>> {
         if range.end <= self.written_prefix() {

@@ -265,7 +265,7 @@ impl Reader<'_> {
         };
         let offsets = || group.iter().filter(|record| target.is_some() && record.origin == first.origin).map(offset_of);
         let reach = offsets().min().unwrap_or(0)..offsets().max().unwrap_or(0).saturating_add(size.into());
-        MemoryFault { problem, access, size, address, target, offset, reach, argument_offset }
+        MemoryFault { problem, access, size, address, target, offset, reach, argument_offset, tensor_map: None }
     }
 
     /// The object to blame, and its start in the terms of the record's address.

@@ -2,6 +2,10 @@
 
 mod layout;
 mod product;
+mod sparse;
+mod warpgroup;
+
+pub use warpgroup::{Descriptor, Factor, Part, WarpgroupProduct};
 
 use layout::{Element, Layout, Role, Shape};
 
@@ -10,7 +14,7 @@ use crate::mnemonic::Modifiers;
 /// Maps a warp's source registers to its destination registers, both in operand order with vectors flattened.
 pub type WarpFunction = Box<dyn Fn(&[[u64; 32]], &mut [[u64; 32]]) + Send + Sync>;
 
-/// Decodes `mma.sync`, `wmma.mma` or `movmatrix`.
+/// Decodes `mma.sync`, `mma.sp`, `wmma.mma` or `movmatrix`.
 pub fn multiply(mnemonic: &str) -> Option<WarpFunction> {
     Modifiers::decode(mnemonic, |opcode, m| {
         synchronous(m)?;

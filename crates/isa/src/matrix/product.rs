@@ -1,6 +1,7 @@
 //! `D = A * B + C`. PTX leaves the order and rounding of float sums open; here they are made in f32 or f64, in order.
 
 use super::layout::{Element, Layout, Role, Shape};
+use super::sparse::Sparsity;
 use super::{WarpFunction, row_major};
 use crate::float::{Format, Rounding};
 use crate::low_bits;
@@ -75,7 +76,7 @@ impl Number for f32 {
 
 /// Widens an f16 without branches, so that a register's lanes convert together.
 #[inline]
-fn half_to_single(bits: u64) -> f32 {
+pub fn half_to_single(bits: u64) -> f32 {
     let (sign, magnitude) = ((bits as u32 & 0x8000) << 16, bits as u32 & 0x7fff);
     let rebias = if magnitude >= 0x7c00 { 224 << 23 } else { 112 << 23 };
     let subnormal = (magnitude as i32 as f32 / 16_777_216.0).to_bits();
@@ -100,6 +101,8 @@ struct Product {
     shape: Shape,
     /// The number of separate products, stacked along the rows.
     stacked: usize,
+    /// A holds only half of each row. Its metadata and their selector follow C.
+    is_sparse: bool,
     a: Operand,
     b: Operand,
     c: Operand,
@@ -114,7 +117,8 @@ impl Product {
         write: impl Fn(T) -> u64 + Send + Sync + 'static,
     ) -> Option<WarpFunction> {
         let Shape { m, n, k } = self.shape;
-        if self.stacked * m.max(n) * k > CAPACITY {
+        let held = if self.is_sparse { k / 2 } else { k };
+        if self.stacked * (m * held).max(n * k) > CAPACITY {
             return None;
         }
         Some(Box::new(move |sources, results| {
@@ -125,6 +129,15 @@ impl Product {
             T::unpack(&self.a, a_registers, &mut a);
             T::unpack(&self.b, b_registers, &mut b);
             T::unpack(&self.c, c_registers, &mut sums);
+            if let ([.., metadata, selector], true) = (c_registers, self.is_sparse) {
+                let sparsity = Sparsity::new(&metadata.map(|bits| bits as u32), selector[0], self.a.element.bits(), k);
+                for (row, index) in (0..m * held).map(|at| (at / held, at % held)) {
+                    let b_row = &b[sparsity.column(row, index) * n..][..n];
+                    let sums = sums[row * n..].iter_mut().zip(b_row);
+                    sums.for_each(|(sum, other)| *sum = step(a[row * held + index], *other, *sum));
+                }
+                return self.d.pack(&sums, results, &write);
+            }
             for product in 0..self.stacked {
                 let (a, b) = (&a[product * m * k..][..m * k], &b[product * k * n..][..k * n]);
                 let sums = &mut sums[product * m * n..][..m * n];
@@ -163,7 +176,9 @@ pub fn decode(is_wmma: bool, m: &mut Modifiers) -> Option<WarpFunction> {
         _ => return None,
     };
     let in_quad_pairs = !is_wmma && a == half && (shape.m, shape.k) == (8, 4);
+    let is_sparse = !is_wmma && m.one_of(&["sp", "sp::ordered_metadata"]).is_some();
     let operand = |role, element, row_major| {
+        let shape = if is_sparse && role == Role::A { Shape { k: shape.k / 2, ..shape } } else { shape };
         let layout = match (is_wmma, in_quad_pairs) {
             (true, _) => Layout::wmma(role, shape, element)?,
             (_, true) => Layout::quad_pairs(role, element, row_major),
@@ -174,6 +189,7 @@ pub fn decode(is_wmma: bool, m: &mut Modifiers) -> Option<WarpFunction> {
     let product = Product {
         shape,
         stacked: if in_quad_pairs { 4 } else { 1 },
+        is_sparse,
         a: operand(Role::A, a, a_row_major)?,
         b: operand(Role::B, b, b_row_major)?,
         c: operand(Role::Accumulator, c, true)?,

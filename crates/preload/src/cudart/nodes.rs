@@ -109,7 +109,7 @@ pub fn node_type(work: &Work) -> (u32, &str) {
         Work::Copy(_) => (1, "MEMCPY"),
         Work::Fill(_) => (2, "MEMSET"),
         Work::Host(_) => (3, "HOST"),
-        Work::Operator(_) => (3, "OPERATOR"),
+        Work::Operator(_) | Work::Routine(_) => (3, "OPERATOR"),
         Work::Graph(_) => (4, "GRAPH"),
         Work::Empty => (5, "EMPTY"),
         Work::Wait(_) => (6, "EVENT_WAIT"),
@@ -137,7 +137,9 @@ fn describe(runtime: &mut Runtime, node: Handle, expected: u32, to: Word) -> Res
             to.field(ALLOCATION_SIZE).set([runtime.pointer_info(address).map_or(0, |info| info.size), address])
         }
         Work::Graph(value) | Work::Wait(value) | Work::Record(value) | Work::Free(value) => to.cast().set(value),
-        Work::Operator(_) => Err(runtime::Failure::unsupported("asking for the parameters of an operator in a graph")),
+        Work::Operator(_) | Work::Routine(_) => {
+            Err(runtime::Failure::unsupported("asking for the parameters of an operator in a graph"))
+        }
         Work::Empty | Work::Conditional { .. } => Ok(()),
     }
 }

@@ -8,6 +8,7 @@ mod entry_points;
 mod kernels;
 mod memory;
 mod modules;
+mod tensor_maps;
 
 use runtime::{Result, Runtime, Status};
 

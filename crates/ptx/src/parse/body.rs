@@ -135,7 +135,12 @@ impl Body {
                 _ => return Err(cursor.expected("`function_name` or `inlined_at`")),
             }
         }
-        self.add_location(here, inlined_at, function_name);
+        // Newer LLVM counts the lines of inline assembly on from its own, though Triton's source has no such lines.
+        let is_counted = cursor.assembly_locations.is_some_and(|earlier| earlier > 0);
+        cursor.assembly_locations = cursor.assembly_locations.map(|earlier| earlier.saturating_add(1));
+        if !is_counted {
+            self.add_location(here, inlined_at, function_name);
+        }
         Ok(())
     }
 

@@ -17,6 +17,8 @@ pub struct Cursor<'a> {
     pub text: &'a str,
     pub at: usize,
     depth: usize,
+    /// Inside inline assembly, as LLVM's comments mark it: how many `.loc`s it has had.
+    pub assembly_locations: Option<u32>,
 }
 
 pub fn starts_name(byte: u8) -> bool {
@@ -29,7 +31,7 @@ pub fn continues_name(byte: u8) -> bool {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Cursor { text, at: 0, depth: 0 }
+        Cursor { text, at: 0, depth: 0, assembly_locations: None }
     }
 
     /// The byte `ahead` places on, or 0 past the end.
@@ -50,7 +52,14 @@ impl<'a> Cursor<'a> {
         loop {
             match self.byte(0) {
                 b' ' | b'\t'..=b'\r' => self.at += 1,
-                b'/' if self.byte(1) == b'/' => self.skip_past("\n"),
+                b'/' if self.byte(1) == b'/' => {
+                    if self.rest().starts_with("// begin inline asm") {
+                        self.assembly_locations = Some(0);
+                    } else if self.rest().starts_with("// end inline asm") {
+                        self.assembly_locations = None;
+                    }
+                    self.skip_past("\n");
+                }
                 b'/' if self.byte(1) == b'*' => {
                     self.at += 2;
                     self.skip_past("*/");

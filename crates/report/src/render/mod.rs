@@ -32,6 +32,8 @@ pub struct Report {
     pub launches: u64,
     /// Those of PyTorch, on the emulator.
     pub operators: u64,
+    /// Those of cuBLAS, cuFFT and cuRAND, on the emulator.
+    pub library_calls: u64,
     /// 128 + N for signal N. `None` if the program never ran.
     pub program_status: Option<i32>,
 }
@@ -82,6 +84,7 @@ impl Report {
             processes: 0,
             launches: 0,
             operators: 0,
+            library_calls: 0,
             program_status: None,
         }
     }
@@ -103,6 +106,9 @@ impl Report {
         text += &format!(" in {}", counted(self.launches, "launch"));
         if self.operators > 0 {
             text += &format!(" and {}", counted(self.operators, "PyTorch operator"));
+        }
+        if self.library_calls > 0 {
+            text += &format!(" and {}", counted(self.library_calls, "library call"));
         }
         if self.processes > 1 {
             text += &format!(" of {}", counted(self.processes, "process"));

@@ -7,7 +7,7 @@ pub(super) mod suspects;
 pub(super) mod unwritten;
 
 use super::Machine;
-use crate::code::{Code, Collective, Multiply, Op};
+use crate::code::{Asynchronous, Code, Collective, Multiply, Op, Product};
 use crate::lanes::{Class, LaneOp, MAX_THREADS, Reg};
 use crate::{LaneSet, Usage, bits};
 use dependence::{Flow, Partial, converts_integers};
@@ -134,6 +134,15 @@ impl<'a> Machine<'a> {
                 Code::Load(_) | Code::Store(_) | Code::Atomic(..) => {
                     self.use_registers(op, &op.inputs[..1], Usage::Address)
                 }
+                Code::Asynchronous(operation) => {
+                    let addresses = match &**operation {
+                        Asynchronous::Mbarrier(_) => 0,
+                        Asynchronous::Remote { .. } => 2,
+                        Asynchronous::Product(product) => Product::A + usize::from(!product.has_a_in_registers),
+                        _ => op.inputs.len(),
+                    };
+                    self.use_registers(op, &op.inputs[..addresses], Usage::Address);
+                }
                 Code::Call(None) => self.use_registers(op, &op.inputs[op.inputs.len() - 1..], Usage::Address),
                 Code::Texture(_) | Code::Surface(_) | Code::Intrinsic(_) => {
                     self.use_registers(op, &op.inputs, Usage::Address);
@@ -145,7 +154,7 @@ impl<'a> Machine<'a> {
         // A shuffle still needs its operand's taint, and a call its arguments'.
         let later = |reg: &Reg| {
             op.code.may_wait() && op.inputs.contains(reg)
-                || matches!(op.code, Code::Atomic(..)) && op.inputs.contains(reg)
+                || matches!(op.code, Code::Atomic(..) | Code::Asynchronous(_)) && op.inputs.contains(reg)
         };
         op.outputs.iter().filter(|reg| !later(reg)).for_each(|&reg| block.frame.taints.cleanse(reg, &block.active));
         results.into_iter().for_each(|(reg, lane, taint)| block.frame.taints.set(reg, lane, taint));
@@ -212,6 +221,10 @@ impl<'a> Machine<'a> {
     /// type. For integers all products are made positive, so that none can cancel another.
     fn follow_matrices(&mut self, op: &Op, multiply: &Multiply) -> Vec<(Reg, usize, Taint)> {
         const SMALL: u64 = 0x1111_1111_1111_1111;
+        // The metadata of a sparse product and their selector choose elements, as an address does.
+        let is_sparse = self.context.launch.kernel.site(op.site).instruction.mnemonic.starts_with("mma.sp");
+        let choosers = &op.inputs[op.inputs.len().saturating_sub(if is_sparse { 2 } else { 0 })..];
+        self.use_registers(op, choosers, Usage::Address);
         let (frame, mut results) = (&mut *self.block.frame, Vec::new());
         let lanes = frame.taints.lanes(&op.inputs, &self.block.active);
         for warp in lanes.warps() {
@@ -225,7 +238,10 @@ impl<'a> Machine<'a> {
                     })
                 };
                 let mut product = vec![[0; 32]; op.outputs.len()];
-                multiply(&op.inputs.iter().map(stand_ins).collect::<Vec<_>>(), &mut product);
+                let mut operands: Vec<_> =
+                    op.inputs[..op.inputs.len() - choosers.len()].iter().map(stand_ins).collect();
+                operands.extend(choosers.iter().map(|&reg| frame.registers.warp(reg, warp)));
+                multiply(&operands, &mut product);
                 product
             });
             let culprit = warp * 32 + lanes.word(warp).trailing_zeros() as usize;

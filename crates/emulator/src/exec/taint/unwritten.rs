@@ -142,13 +142,47 @@ impl<'a> Machine<'a> {
         for (&reg, index) in op.inputs[1..].iter().zip(0..) {
             for lane in self.block.frame.taints.lanes(&[reg], pattern.lanes()).iter() {
                 let taint = self.block.frame.taints.get(reg, lane);
-                self.keep_taint(op, memory, place, (lane, pattern.offset(lane) + u64::from(index * bytes)), taint);
+                let at = (lane, pattern.offset(lane) + u64::from(index * bytes));
+                self.keep_taint(op, (bytes, memory.order.library), place, at, taint);
             }
         }
     }
 
-    fn keep_taint(&mut self, op: &Op, memory: &Memory, place: &Place<'a>, (lane, offset): (usize, u64), taint: Taint) {
-        let bytes = memory.element.bytes();
+    /// Marks the bytes that a bulk copy has written, or `combined` with what was there.
+    pub(in crate::exec) fn carry_unwritten(
+        &mut self,
+        op: &Op,
+        lane: usize,
+        (target, to): (&Place<'a>, u64),
+        from: Option<(&Place<'a>, u64)>,
+        bytes: u32,
+        combined: bool,
+    ) {
+        let (storage, length) = (self.storage_of(target), u64::from(bytes));
+        let mut taints = Vec::new();
+        for (place, start) in from.into_iter().chain(combined.then_some((target, to))) {
+            if self.storage_of(place).has_unwritten(start..start + length) {
+                let words = (0..length).step_by(4).map(|at| (at, (length - at).min(4) as u32));
+                taints.extend(
+                    words.map(|(at, size)| (at, size, self.taint_in_memory(op, place, lane, start + at, size))),
+                );
+            }
+        }
+        storage.mark_written(to..to + length);
+        for (at, size, taint) in taints {
+            let taint = Taint { computed: taint.computed || combined, ..taint };
+            self.keep_taint(op, (size, false), target, (lane, to + at), taint);
+        }
+    }
+
+    pub(in crate::exec) fn keep_taint(
+        &mut self,
+        op: &Op,
+        (bytes, is_of_library): (u32, bool),
+        place: &Place<'a>,
+        (lane, offset): (usize, u64),
+        taint: Taint,
+    ) {
         if taint.bits << (64 - bytes * 8) == 0 || self.confirm_suspicion() {
             return;
         }
@@ -160,7 +194,7 @@ impl<'a> Machine<'a> {
             let in_library = kernel.info(op.site).foreign && kernel.info(SiteId(0)).foreign;
             if (taint.computed || from_shuffle) && !in_library {
                 return self.report_use(op, lane, taint, Usage::Kept);
-            } else if (in_library || memory.order.library) && self.context.options.trial.is_none() {
+            } else if (in_library || is_of_library) && self.context.options.trial.is_none() {
                 let flag = if taint.computed { &object.garbage } else { &object.sparse };
                 flag.store(true, std::sync::atomic::Ordering::Relaxed);
             }
@@ -212,7 +246,7 @@ impl<'a> Machine<'a> {
                 _ if source.bits == 0 => source,
                 _ => Taint { bits: all, computed: true, ..source },
             };
-            self.keep_taint(op, memory, place, (lane, offset), new);
+            self.keep_taint(op, (bytes, memory.order.library), place, (lane, offset), new);
         }
     }
 
