@@ -9,25 +9,25 @@ const INTRODUCTION: &str = "# Supported CUDA
 <!-- Generated: BLESS=1 cargo test -p cuwhy-preload --test supported -->
 
 What the CPU emulator runs. An instruction or call that it does not support is named when the program reaches it, and
-the run ends as incomplete (exit 125). Other kernels of the same program are unaffected.
+the run ends as incomplete (exit 125). Other kernels of the same program are unaffected. [Libraries](libraries.md) have
+a page of their own.
 ";
 
 const INSTRUCTIONS: &str = "
 ## Instructions
 
-PTX as CUDA 11 to 13 emit it for sm_50 to sm_90. These are refused:
+PTX as CUDA 11 to 13 emit it for sm_50 to sm_90, and [sm_90a](hopper.md). These are refused:
 
 | Refused | |
 |---|---|
-| Hopper's asynchronous matrix units | `wgmma`, tensor-map and multicast `cp.async.bulk`, `st.async`, `red.async` |
-| Rare forms | `mma.sp`, 128-bit atomics, `multimem`, `alloca`, `sured`, `sust.p`, multisample textures, gradients on cube maps |
+| Rare forms | interleaved tensor maps, 128-bit atomics, `multimem`, `alloca`, `sured`, `sust.p`, multisample textures, gradients on cube maps |
 | Anything newer than sm_90 | `tcgen05`, `.f32x2`, four- and six-bit floats |
 
 Results are bit for bit those of an sm_90 GPU, [as recorded](../crates/recordings/README.md), with these exceptions:
 
 - `.approx` instructions and `div.full` are within their documented error, so the last bits of `expf`, `rsqrtf` and the
   like can differ.
-- Float `mma` and `wmma` sums are rounded after each term in f32, where tensor cores keep other bits.
+- Float `mma`, `wmma` and `wgmma` sums are rounded after each term in f32, where tensor cores keep other bits.
 - The scalar video instructions follow the manual where a saturation or second operation needs a 33rd bit.
 - Which of several f64 NaNs an operation passes on can differ.
 - sRGB textures, filtered signed bytes, and blends of mip levels can differ by a step of the filter.

@@ -7,20 +7,24 @@ fn build(place: &Place, source: &str, flags: &[&str]) {
     place.nvcc(&[flags, &["-lineinfo", "-g", repository(source).to_str().unwrap(), "-o", "app"]].concat());
 }
 
-/// Each scenario of `tests/host/NAME.cu` gives exactly the findings that are marked in it.
 fn scenarios(name: &str, flags: &[&str]) {
     let (place, path) = (Place::new(&format!("host-{name}")), format!("tests/host/{name}.cu"));
     build(&place, &path, flags);
+    run_scenarios(&place, &path, &["./app"]);
+}
+
+/// Each scenario of the file at `path` gives exactly the findings that are marked in it.
+fn run_scenarios(place: &Place, path: &str, command: &[&str]) {
     let (start, marker) = (Regex::new(r"^SCENARIO\((\w+)\)").unwrap(), Regex::new(r"//~ (\S+)").unwrap());
     let mut scenarios: Vec<(String, Vec<(String, u64)>)> = Vec::new();
-    for (number, line) in (1..).zip(read(repository(&path)).lines()) {
+    for (number, line) in (1..).zip(read(repository(path)).lines()) {
         scenarios.extend(start.captures(line).map(|name| (name[1].to_owned(), Vec::new())));
         if let Some(kind) = marker.captures(line) {
             scenarios.last_mut().unwrap().1.push((kind[1].to_owned(), number));
         }
     }
     for_each(scenarios.into_iter().map(|scenario| (scenario.0.clone(), scenario)), |(name, marked)| {
-        let outcome = place.run(&["./app", &name]);
+        let outcome = place.run(&[command, &[&name]].concat());
         let found = outcome.findings().iter().map(|finding| {
             (finding["kind"].as_str().unwrap().to_owned(), finding["location"]["line"].as_u64().unwrap_or(0))
         });
@@ -49,6 +53,13 @@ fn work_is_unfinished_until_something_waits() {
 #[test]
 fn unwritten_values_are_followed_through_all_memory() {
     scenarios("values", &[]);
+}
+
+#[test]
+fn the_arguments_of_library_calls_are_checked() {
+    let path = "tests/host/libraries.cu";
+    let source = repository(path);
+    run_scenarios(&Place::new("host-libraries"), path, &[source.to_str().unwrap(), "-lcublas", "-lcufft", "-lcurand", "--"]);
 }
 
 /// The lines that `crates/runtime/h100/NAME.cu` prints here, each with the one that it printed on an H100.
@@ -121,15 +132,36 @@ fn a_static_runtime_is_redirected_in_a_library_however_it_is_loaded() {
 }
 
 #[test]
-fn a_closed_library_and_an_unsupported_call_are_named() {
+fn a_closed_library_is_refused_at_its_first_call_that_computes() {
     let place = Place::new("host-closed");
-    place.write("blas.c", "int cublasCreate_v2(void *handle) { return 0; }");
+    place.write(
+        "sparse.c",
+        "int cusparseCreate(void *handle) { return 1; }
+         int cusparseSpMV(void *handle) { return 0; }",
+    );
     place.write(
         "app.cu",
-        "extern \"C\" int cublasCreate_v2(void *);
-         int main() { cudaIpcCloseMemHandle(0); return cublasCreate_v2(0); }",
+        "#include <cstdio>
+         extern \"C\" int cusparseCreate(void **), cusparseSpMV(void *);
+         int main(int count, char **) {
+             void *handle;
+             printf(\"%d\\n\", cusparseCreate(&handle));
+             if (count > 1) cudaIpcCloseMemHandle(0), printf(\"%d\\n\", cusparseSpMV(handle));
+         }",
     );
-    assert!(place.command("cc").args(["-shared", "blas.c", "-o", "libblas.so"]).status().unwrap().success());
-    place.nvcc(&["app.cu", "-Xlinker=./libblas.so", "-o", "app"]);
-    place.run(&["./app"]).exits(INCOMPLETE).says("`cudaIpcCloseMemHandle`").says("cuBLAS");
+    assert!(place.command("cc").args(["-shared", "sparse.c", "-o", "libsparse.so"]).status().unwrap().success());
+    place.nvcc(&["app.cu", "-Xlinker=./libsparse.so", "-o", "app"]);
+    place.run(&["./app"]).clean("0\n");
+    let computing = place.run(&["./app", "compute"]).exits(INCOMPLETE).prints("0\n10\n");
+    computing.says("`cudaIpcCloseMemHandle`").says("cuSPARSE's `cusparseSpMV`");
+}
+
+#[test]
+fn libraries_refuse_bad_arguments_with_their_real_statuses() {
+    let place = Place(repository("crates/runtime/h100"));
+    let outcome = place.run(&["libraries.cu", "-lcublas", "-lcufft", "-lcurand", "-lcuda"]);
+    let recorded = place.read("libraries.stdout");
+    assert_eq!(outcome.stdout.lines().count(), recorded.lines().count(), "{}", outcome.stderr);
+    let differing: Vec<_> = outcome.stdout.lines().zip(recorded.lines()).filter(|(ours, real)| ours != real).collect();
+    assert_eq!(differing, []);
 }
