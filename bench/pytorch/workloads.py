@@ -101,10 +101,10 @@ def attention() -> Workload:
     return lambda: attention_kernel[(8, 4)](q, k, v, out, 512, TILE=64, WIDTH=64), check
 
 
-def training() -> Workload:
-    """Four layers of width 128, on 8 sequences of 128 tokens."""
-    layer = torch.nn.TransformerEncoderLayer(128, 4, 512, dropout=0.0, batch_first=True)
-    layers = [torch.nn.Embedding(1000, 128), torch.nn.TransformerEncoder(layer, 4), torch.nn.Linear(128, 1000)]
+def training(width: int) -> Workload:
+    """Four layers, on 8 sequences of 128 tokens."""
+    layer = torch.nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0.0, batch_first=True)
+    layers = [torch.nn.Embedding(1000, width), torch.nn.TransformerEncoder(layer, 4), torch.nn.Linear(width, 1000)]
     model = torch.nn.Sequential(*layers)
     optimizer, tokens = torch.optim.AdamW(model.parameters()), torch.randint(1000, (8, 128))
     losses = []
@@ -126,9 +126,10 @@ def training() -> Workload:
 def main() -> None:
     name, device = sys.argv[1:]
     torch.set_default_device(device)
-    run, check = {own.__name__: own for own in (add, softmax, matmul, attention, training)}[name]()
+    kernels = {own.__name__: own for own in (add, softmax, matmul, attention)}
+    run, check = kernels[name]() if name in kernels else training(int(name.removeprefix("training-")))
     times = []
-    for _ in range(21 if name == "training" else 4):
+    for _ in range(4 if name in kernels else 21):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)

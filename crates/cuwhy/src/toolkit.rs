@@ -25,7 +25,7 @@ const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
 pub struct Package {
     /// Its headers' and libraries' names start with one of these.
     pub prefixes: &'static [&'static str],
-    /// The package itself, then those that it needs.
+    /// The package itself, then those that it needs. Each needs only later ones.
     pins: &'static [&'static str],
 }
 
@@ -50,7 +50,12 @@ pub const PACKAGES: &[Package] = &[
 impl Package {
     /// The directories, each with `include` and `lib`, of this package and those that it needs.
     pub fn fetch(&self, cache: &Cache) -> Result<Vec<PathBuf>> {
-        self.pins.iter().map(|pin| fetch(cache, &pin.replace("==", "-"), &format!("`{pin}`"), &[pin])).collect()
+        let fetched = self.pins.iter().map(|pin| fetch(cache, &pin.replace("==", "-"), &format!("`{pin}`"), &[pin]));
+        let roots = fetched.collect::<Result<Vec<_>>>()?;
+        for (index, root) in roots.iter().enumerate() {
+            link_libraries(root, &roots[index + 1..]).context(format!("cannot set up `{}`", self.pins[index]))?;
+        }
+        Ok(roots)
     }
 }
 
@@ -160,6 +165,17 @@ fn fetch(cache: &Cache, name: &str, what: &str, pins: &[&str]) -> Result<PathBuf
         add_toolkit_links(&directory.join(PACKAGE_ROOT)).context(format!("cannot set up {what}"))
     })?;
     Ok(entry.join(PACKAGE_ROOT))
+}
+
+/// NVIDIA's libraries look for those that they need only in their own directory.
+fn link_libraries(root: &Path, needed: &[PathBuf]) -> io::Result<()> {
+    for library in needed.iter().flat_map(|other| cache::entries(&other.join("lib")).collect::<Vec<_>>()) {
+        match symlink(&library, root.join("lib").join(library.file_name().unwrap_or_default())) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Wheels hold no links, but nvcc, CMake and the linker look for `lib64` and `libNAME.so`.

@@ -133,9 +133,12 @@ impl Generator {
         Generator { algorithm, seed, offset, position: offset, xorwows: Vec::new(), counts: Vec::new() }
     }
 
-    /// Sets its streams up again. A new seed alone does not take it back to its start.
+    /// Sets its streams up again. A new seed alone does not take it back to its start: cuRAND has moved the offset on,
+    /// for Philox by one for each whole group of four.
     pub fn restart(&mut self, seed: Option<u64>, offset: Option<u64>) {
-        *self = Generator::new(self.algorithm, seed.unwrap_or(self.seed), offset.unwrap_or(self.position));
+        let by_groups = self.offset.wrapping_add((self.position / 4).wrapping_sub(self.offset / 4));
+        let reached = if self.algorithm == Algorithm::Philox && by_groups != 0 { by_groups } else { self.position };
+        *self = Generator::new(self.algorithm, seed.unwrap_or(self.seed), offset.unwrap_or(reached));
     }
 
     /// `ty` is `I32` for bits. XORWOW gives normal values only in pairs.

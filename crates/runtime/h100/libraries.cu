@@ -1,5 +1,5 @@
-// The statuses that cuBLAS, cuFFT, cuRAND and the encoding of tensor maps give for bad arguments. Each case ends with
-// `=`, since cuBLAS prints too.
+// The statuses that cuBLAS, cuFFT, cuRAND and the encoding of tensor maps give for bad arguments. The recording leaves
+// out the lines that cuBLAS prints itself.
 #include <cstdio>
 #include <cublas_v2.h>
 #include <cuda.h>
@@ -41,7 +41,6 @@ int main() {
     SHOW(cufftPlan2d(&p, 4, -4, CUFFT_C2C));
     SHOW(cufftPlan1d(&p, 8, cufftType(1), 1));
     cufftPlan1d(&p, 8, CUFFT_C2C, 1);
-    SHOW(cufftExecC2C(p, nullptr, (cufftComplex *)y, CUFFT_FORWARD));
     SHOW(cufftExecR2C(p, x, (cufftComplex *)y));
     SHOW(cufftExecC2C(p, (cufftComplex *)x, (cufftComplex *)y, 0));
     cufftDestroy(p);

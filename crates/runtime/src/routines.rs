@@ -192,7 +192,8 @@ impl Runtime {
         let share = |part: &Ranges, whole: &Placed| ranges::total(part) as f64 / ranges::total(&whole.ranges()) as f64;
         let of_operands = reads.iter().map(|read| share(&read.gaps(), read)).sum::<f64>();
         let of_results = spoiled.iter().zip(writes).map(|(part, (whole, _))| share(part, whole)).fold(0., f64::max);
-        let is_padding = of_results == 0. || of_results <= of_operands * (1. + 1e-9) && source.gaps() != source.ranges();
+        let is_padding =
+            of_results == 0. || of_results <= of_operands * (1. + 1e-9) && source.gaps() != source.ranges();
         if other_answer == answer && others.len() == writes.len() && is_padding {
             return spoiled;
         }

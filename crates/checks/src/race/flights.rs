@@ -48,10 +48,12 @@ impl Flights {
     }
 
     pub fn start(&mut self, region: u64, pattern: &Pattern, site: SiteId) {
+        self.queue(pattern.lanes().last());
+        let targets = self.targets.entry(region).or_default();
         for thread in pattern.lanes().iter() {
-            let (offset, size, queue) = (pattern.offset(thread), pattern.size(), self.queue(thread));
+            let (offset, size, queue) = (pattern.offset(thread), pattern.size(), &mut self.queues[thread]);
             queue.flights.push_back(Flight { region, offset, size, site, group: queue.committed });
-            let (targets, words) = (self.targets.entry(region).or_default(), words(offset, size));
+            let words = words(offset, size);
             targets.resize(targets.len().max(words.end), None);
             targets[words].fill(Some((site, thread as u16)));
             self.count += 1;

@@ -1,10 +1,11 @@
-//! For each word of memory, or each byte where bytes are accessed singly: its last plain write and a few other accesses.
+//! For each piece of memory, as small as the accesses to its page: its last plain write and a few other accesses.
 
 use super::clocks::Clocks;
 use super::rules::{Verdict, judge};
 use super::{Conflict, Missing};
 use emulator::{AccessKind, Order, Reason, SiteId, Strength};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// What the threads of one instruction have in common.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,14 +34,37 @@ impl Context {
 struct Entry {
     /// An entry of `Shadow::contexts`, counting from 1.
     context: u32,
-    thread: u16,
+    thread: u32,
 }
 
 /// The plain write is first.
 type Cell = [Entry; 4];
 
+/// Unlike `==`, it has no branches.
+#[inline]
+fn is_same(one: &Cell, other: &Cell) -> bool {
+    let difference = |(one, other): (&Entry, &Entry)| one.context ^ other.context | one.thread ^ other.thread;
+    one.iter().zip(other).map(difference).fold(0, |all, bits| all | bits) == 0
+}
+
 const PAGE_BYTES: u64 = 256;
-const WORDS: usize = PAGE_BYTES as usize / 4;
+const WIDEST_CELL: u64 = 16;
+
+/// Splits a page's cells until these bytes of it are whole cells. Gives the logarithm of a cell's size.
+#[inline]
+fn refine(cells: &mut Vec<Cell>, bytes: &Range<u64>) -> u32 {
+    let shift = (bytes.start | bytes.end | WIDEST_CELL).trailing_zeros();
+    let (old, wanted) = (cells.len(), (PAGE_BYTES >> shift) as usize);
+    if old >= wanted {
+        return PAGE_BYTES.ilog2() - old.ilog2();
+    }
+    cells.resize(wanted, Cell::default());
+    for index in (0..old).rev() {
+        let (cell, parts) = (cells[index], wanted / old);
+        cells[index * parts..][..parts].fill(cell);
+    }
+    shift
+}
 
 #[derive(Default)]
 pub(crate) struct Shadow {
@@ -49,7 +73,7 @@ pub(crate) struct Shadow {
     latest: Vec<u32>,
     /// By region and page number.
     index: FxHashMap<(u64, u64), usize>,
-    /// A cell per word or per byte. Those past the index's length are spare.
+    /// Those past the index's length are spare.
     pages: Vec<Vec<Cell>>,
     recent: Option<((u64, u64), usize)>,
 }
@@ -98,7 +122,6 @@ impl Shadow {
         if page == next {
             self.pages.resize_with(self.pages.len().max(next + 1), Vec::new);
             self.pages[page].clear();
-            self.pages[page].resize(WORDS, Cell::default());
         }
         self.recent = Some((key, page));
         page
@@ -115,16 +138,18 @@ impl Shadow {
     ) -> Option<(Conflict, Context)> {
         let page = self.page((touch.region, touch.offset / PAGE_BYTES));
         let cells = &mut self.pages[page];
-        if touch.size < 4 && cells.len() == WORDS {
-            *cells = cells.iter().flat_map(|&cell| [cell; 4]).collect();
-        }
-        let shift = if cells.len() == WORDS { 2 } else { 0 };
-        let start = (touch.offset % PAGE_BYTES) as usize;
-        let end = (start + touch.size as usize).min(PAGE_BYTES as usize);
-        let mut conflict = None;
-        for cell in &mut cells[start >> shift..end >> shift] {
-            let found = update(cell, &self.contexts, touch, clocks, same_value);
-            conflict = conflict.or(found);
+        let start = touch.offset % PAGE_BYTES;
+        let bytes = start..PAGE_BYTES.min(start + u64::from(touch.size));
+        let (shift, mut conflict) = (refine(cells, &bytes), None);
+        let mut rest = &mut cells[(bytes.start >> shift) as usize..(bytes.end >> shift) as usize];
+        // Neighbouring cells mostly have the same history, and so the same future.
+        while let Some((cell, later)) = rest.split_first_mut() {
+            let (alike, others) = later.split_at_mut(later.iter().take_while(|other| is_same(other, cell)).count());
+            if let Some(found) = update(cell, &self.contexts, touch, clocks, same_value) {
+                conflict.get_or_insert(found);
+            }
+            alike.fill(*cell);
+            rest = others;
         }
         conflict
     }
@@ -137,20 +162,18 @@ impl Shadow {
         is_fenced: &dyn Fn(&Context, usize) -> bool,
     ) -> Option<(Conflict, Context)> {
         let (end, mut conflict) = (touch.offset + u64::from(touch.size), None);
-        // Neighbouring cells mostly have the same history, and so the same future.
         let mut latest: Option<(Cell, Cell)> = None;
         for number in touch.offset / PAGE_BYTES..end.div_ceil(PAGE_BYTES) {
             let (page, first) = (self.page((touch.region, number)), number * PAGE_BYTES);
             let (cells, bytes) =
                 (&mut self.pages[page], touch.offset.max(first) - first..end.min(first + PAGE_BYTES) - first);
-            if !(bytes.start | bytes.end).is_multiple_of(4) && cells.len() == WORDS {
-                *cells = cells.iter().flat_map(|&cell| [cell; 4]).collect();
-            }
-            let shift = if cells.len() == WORDS { 2 } else { 0 };
+            let shift = refine(cells, &bytes);
             for index in bytes.start >> shift..bytes.end >> shift {
                 let cell = &mut cells[index as usize];
-                if let Some((_, after)) = latest.filter(|(before, _)| before == cell) {
-                    *cell = after;
+                if let Some((before, after)) = &latest
+                    && is_same(before, cell)
+                {
+                    *cell = *after;
                     continue;
                 }
                 let (before, unfenced) = (*cell, unfenced_write(cell, &self.contexts, touch, is_fenced));
@@ -164,8 +187,8 @@ impl Shadow {
     }
 }
 
-fn conflict_with(earlier: &Context, other: u16, touch: &Touch, missing: Missing) -> (Conflict, Context) {
-    let other_thread = emulator::ThreadId { block: earlier.block, thread: other.into() };
+fn conflict_with(earlier: &Context, other: u32, touch: &Touch, missing: Missing) -> (Conflict, Context) {
+    let other_thread = emulator::ThreadId { block: earlier.block, thread: other };
     let (other_access, other_site) = (earlier.kind, earlier.site);
     (Conflict { lane: touch.thread, offset: None, other_access, other_site, other_thread, missing }, *earlier)
 }
@@ -181,7 +204,7 @@ fn unfenced_write(
     cell.iter().filter(|entry| entry.context != 0 && later.kind == AccessKind::Read).find_map(|entry| {
         let earlier = &contexts[entry.context as usize - 1];
         let is_threads = earlier.agent == 0 && earlier.order.strength != Strength::Async;
-        let is_hidden = is_threads && earlier.kind != AccessKind::Read && !is_fenced(earlier, entry.thread.into());
+        let is_hidden = is_threads && earlier.kind != AccessKind::Read && !is_fenced(earlier, entry.thread as usize);
         is_hidden.then(|| conflict_with(earlier, entry.thread, touch, Missing::ProxyFence))
     })
 }
@@ -195,7 +218,7 @@ fn update(
     same_value: &dyn Fn(Option<usize>) -> bool,
 ) -> Option<(Conflict, Context)> {
     let (new, later) =
-        (Entry { context: touch.context, thread: touch.thread as u16 }, &contexts[touch.context as usize - 1]);
+        (Entry { context: touch.context, thread: touch.thread as u32 }, &contexts[touch.context as usize - 1]);
     let is_own = |entry: Entry| {
         let is_by_thread = |earlier: &Context| earlier.block == later.block && earlier.agent == 0;
         entry.context == 0 || entry.thread == new.thread && is_by_thread(&contexts[entry.context as usize - 1])
@@ -212,7 +235,7 @@ fn update(
     }
     let mut conflict: Option<(Conflict, Context)> = None;
     for (slot, entry) in cell.iter_mut().enumerate().filter(|(_, entry)| entry.context != 0) {
-        let (earlier, other) = (&contexts[entry.context as usize - 1], usize::from(entry.thread));
+        let (earlier, other) = (&contexts[entry.context as usize - 1], entry.thread as usize);
         let same_value = || same_value((entry.context == new.context).then_some(other));
         // Whoever has drawn a ticket has seen the counter's earlier updates, and may reset it.
         let resets = (earlier.kind, later.kind) == (AccessKind::Atomic, AccessKind::Write)

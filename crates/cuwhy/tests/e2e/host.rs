@@ -59,7 +59,11 @@ fn unwritten_values_are_followed_through_all_memory() {
 fn the_arguments_of_library_calls_are_checked() {
     let path = "tests/host/libraries.cu";
     let source = repository(path);
-    run_scenarios(&Place::new("host-libraries"), path, &[source.to_str().unwrap(), "-lcublas", "-lcufft", "-lcurand", "--"]);
+    run_scenarios(
+        &Place::new("host-libraries"),
+        path,
+        &[source.to_str().unwrap(), "-lcublas", "-lcufft", "-lcurand", "--"],
+    );
 }
 
 /// The lines that `crates/runtime/h100/NAME.cu` prints here, each with the one that it printed on an H100.

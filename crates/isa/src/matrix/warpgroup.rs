@@ -31,19 +31,21 @@ impl Descriptor {
     pub fn units(self, rows: usize, row_bytes: usize, is_transposed: bool) -> Vec<u32> {
         let (leading, stride, phase) = (self.field(16), self.field(32), (self.0 >> 49) as u32 % 8);
         let (width, units) = ([16, 128, 64, 32][(self.0 >> 62) as usize], (row_bytes / Self::UNIT) as u32);
-        let side_by_side = width / 16;
+        let side_by_side: u32 = width / 16;
+        let (within, across) = (|unit: u32| unit & (side_by_side - 1), |unit: u32| unit >> side_by_side.ilog2());
         let offset = |group: u32, index: u32| match (is_transposed, width) {
             (false, _) => {
-                let (row, unit) = (index / units, index % units);
-                group * stride + row * width + unit % side_by_side * 16 + unit / side_by_side * leading
+                let (row, unit) = (index >> units.ilog2(), index & (units - 1));
+                group * stride + row * width + within(unit) * 16 + across(unit) * leading
             }
             (true, 16) => group * stride + index % 8 * 16 + index / 8 * leading,
-            (true, _) => {
-                group % side_by_side * 16 + group / side_by_side * leading + index % 8 * width + index / 8 * stride
-            }
+            (true, _) => within(group) * 16 + across(group) * leading + index % 8 * width + index / 8 * stride,
         };
-        let offsets = (0..rows as u32 / 8).flat_map(|group| (0..8 * units).map(move |index| offset(group, index)));
-        offsets.map(|offset| swizzle(self.start() + offset, width, phase)).collect()
+        let mut addresses = Vec::with_capacity(rows * units as usize);
+        for group in 0..rows as u32 / 8 {
+            addresses.extend((0..8 * units).map(|index| swizzle(self.start() + offset(group, index), width, phase)));
+        }
+        addresses
     }
 }
 
@@ -58,8 +60,9 @@ impl Factor {
     pub fn from_units(mut bytes: Vec<u8>, row_bytes: usize, is_transposed: bool) -> Self {
         for group in bytes.chunks_exact_mut(8 * row_bytes).filter(|_| is_transposed) {
             let units = group.as_chunks::<2>().0.to_vec();
-            for (index, element) in group.as_chunks_mut().0.iter_mut().enumerate() {
-                *element = units[index % (row_bytes / 2) * 8 + index / (row_bytes / 2)];
+            for (row, bytes) in group.chunks_exact_mut(row_bytes).enumerate() {
+                let units = units.as_chunks::<8>().0;
+                bytes.as_chunks_mut().0.iter_mut().zip(units).for_each(|(element, unit)| *element = unit[row]);
             }
         }
         Factor { bytes, row_bytes }
@@ -67,11 +70,12 @@ impl Factor {
 
     /// One warp's 16 rows of A, from its four registers.
     pub fn from_registers(registers: &[Warp]) -> Self {
-        let word = |index: usize| {
+        let mut bytes = vec![0; 16 * 32];
+        for (index, word) in bytes.as_chunks_mut().0.iter_mut().enumerate() {
             let (row, column) = (index / 8, index % 8);
-            registers[column / 4 * 2 + row / 8][row % 8 * 4 + column % 4]
-        };
-        Factor { bytes: (0..16 * 8).flat_map(|index| word(index).to_le_bytes()).collect(), row_bytes: 32 }
+            *word = registers[column / 4 * 2 + row / 8][row % 8 * 4 + column % 4].to_le_bytes();
+        }
+        Factor { bytes, row_bytes: 32 }
     }
 
     pub fn rows(&self) -> std::slice::ChunksExact<'_, u8> {
@@ -195,32 +199,55 @@ impl WarpgroupProduct {
         read: impl Fn(u32) -> T,
         write: impl Fn(T) -> u32,
     ) {
-        let (n, k, per_register) = (self.n, self.k, self.d.per_register());
-        let b: Vec<T> = (0..k).flat_map(|row| b_transposed[row..].iter().step_by(k).copied()).collect();
-        let lanes: [usize; 32] = std::array::from_fn(|lane| lane / 4 * n + lane % 4 * 2);
-        let corner = |register| (self.place(0, register).0 * n) + self.place(0, register).1;
-        let mut sums = vec![T::default(); 16 * n];
+        let (k, per_register) = (self.k, self.d.per_register());
+        // The factors are laid out as the sums are: four neighbouring lanes share a row, and have every second column.
+        let mut b = vec![[T::default(); 4]; self.n / 4 * k];
+        for (column, values) in b_transposed.chunks_exact(k).enumerate() {
+            let own = &mut b[(column / 8 * 2 + column % 2) * k..];
+            own.iter_mut().zip(values).for_each(|(four, &value)| four[column / 2 % 4] = value);
+        }
         for part in parts {
-            for (register, values) in part.sums.iter().enumerate() {
-                for half in 0..per_register {
-                    let sums = &mut sums[corner(register) + half..];
-                    lanes.iter().zip(values).for_each(|(&at, bits)| sums[at] = read(bits >> (16 * half)));
-                }
+            let rows = elements(&part.a);
+            let depth = rows.len() / 16;
+            let mut a = vec![[[T::default(); 4]; 8]; 2 * depth];
+            for (row, values) in rows.chunks_exact(depth).enumerate() {
+                a[row / 8 * depth..].iter_mut().zip(values).for_each(|(lanes, &value)| lanes[row % 8] = [value; 4]);
             }
-            let a = elements(&part.a);
             let sparsity = part.metadata.map(|(words, selector)| Sparsity::new(&words, selector, self.a.bits(), k));
-            for (row, (sums, a)) in sums.chunks_exact_mut(n).zip(a.chunks_exact(a.len() / 16)).enumerate() {
-                for (index, &factor) in a.iter().enumerate() {
-                    let column = sparsity.as_ref().map_or(index, |sparsity| sparsity.column(row, index));
-                    sums.iter_mut().zip(&b[column * n..]).for_each(|(sum, &other)| *sum += factor * other);
-                }
-            }
-            for (register, values) in part.sums.iter_mut().enumerate() {
-                let sums = &sums[corner(register)..];
-                *values = lanes.map(|at| {
-                    if per_register == 1 { write(sums[at]) } else { write(sums[at]) | write(sums[at + 1]) << 16 }
-                });
+            for index in 0..part.sums.len() * per_register {
+                let (values, shift, lower) =
+                    (&mut part.sums[index / per_register], index % per_register * 16, index / 2 % 2);
+                let (a, b) = (&a[lower * depth..][..depth], &b[(index / 4 * 2 + index % 2) * k..][..k]);
+                let mut sums = [[T::default(); 4]; 8];
+                sums.as_flattened_mut().iter_mut().zip(&*values).for_each(|(sum, bits)| *sum = read(bits >> shift));
+                sums = match &sparsity {
+                    None => add_products(sums, a, |step, _| b[step]),
+                    Some(sparsity) => add_products(sums, a, |step, row| b[sparsity.column(lower * 8 + row, step)]),
+                };
+                let others = if per_register == 1 { 0 } else { 0xffff_0000 >> shift };
+                values
+                    .iter_mut()
+                    .zip(sums.as_flattened())
+                    .for_each(|(bits, &sum)| *bits = *bits & others | write(sum) << shift);
             }
         }
     }
+}
+
+/// Eight rows of four sums. `b` gives the other factors for a step and a row.
+#[inline(never)]
+fn add_products<T: Copy + AddAssign + Mul<Output = T>>(
+    mut sums: [[T; 4]; 8],
+    a: &[[[T; 4]; 8]],
+    b: impl Fn(usize, usize) -> [T; 4],
+) -> [[T; 4]; 8] {
+    for (step, a) in a.iter().enumerate() {
+        for row in 0..8 {
+            let b = b(step, row);
+            for column in 0..4 {
+                sums[row][column] += a[row][column] * b[column];
+            }
+        }
+    }
+    sums
 }

@@ -123,6 +123,7 @@ impl<'a> Machine<'a> {
                     results = self.follow_values(op, Flow::of_instruction(instruction), &widths, &*scalar.run);
                 }
                 Code::Matrix(multiply, _) => results = self.follow_matrices(op, &**multiply),
+                Code::Branch { .. } if self.follow_suspect_branch(op) => {}
                 Code::Branch { .. } | Code::Switch(_) | Code::Barrier(_) => {
                     self.use_registers(op, &op.inputs, Usage::Branch)
                 }
@@ -158,6 +159,7 @@ impl<'a> Machine<'a> {
         };
         op.outputs.iter().filter(|reg| !later(reg)).for_each(|&reg| block.frame.taints.cleanse(reg, &block.active));
         results.into_iter().for_each(|(reg, lane, taint)| block.frame.taints.set(reg, lane, taint));
+        self.taint_detours(op);
     }
 
     fn use_registers(&mut self, op: &Op, regs: &[Reg], usage: Usage) {
