@@ -22,7 +22,12 @@ impl Observer for Divisions<'_> {
     fn operation(&mut self, operation: &Operation, objections: &mut Vec<Objection>) -> bool {
         if self.0.site(operation.site).instruction.opcode() == "div" && operation.inputs.len() == 2 {
             let lanes = operation.threads.iter().filter(|lane| operation.inputs[1][*lane] == 0);
-            objections.extend(lanes.map(|lane| Objection { lane, other: None, reason: Arc::new(ZeroDivisor) }));
+            objections.extend(lanes.map(|lane| Objection {
+                lane,
+                offset: None,
+                other: None,
+                reason: Arc::new(ZeroDivisor),
+            }));
         }
         true
     }
