@@ -87,7 +87,8 @@ impl Device for Run<'_> {
         let mut bytes = vec![0; starts.len() * length];
         for (&start, piece) in starts.iter().zip(bytes.chunks_exact_mut(length)) {
             placed.object.read(start, piece);
-            for gap in self.poisons.then(|| placed.object.unwritten(start..start + length as u64)).unwrap_or_default() {
+            let gaps = if self.poisons { placed.object.unwritten(start..start + length as u64) } else { Vec::new() };
+            for gap in gaps {
                 piece[(gap.start - start) as usize..(gap.end - start) as usize].fill(u8::MAX);
             }
         }

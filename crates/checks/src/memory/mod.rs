@@ -52,7 +52,8 @@ impl crate::Rules for Memory {
             FaultKind::Memory(memory) if transits::explain(scene, memory, draft).is_some() => {}
             FaultKind::Memory(memory) if memory.problem == Problem::OutOfBounds => {
                 // Past its storage, the rules for any array tell more of a kernel in C++.
-                if !scene.is_triton() || tensors::overrun(scene, memory, draft).is_none() {
+                let is_explained = scene.is_triton() && tensors::overrun(scene, memory, draft).is_some();
+                if !is_explained {
                     bounds::explain(scene, memory, draft)
                 }
             }

@@ -108,8 +108,7 @@ impl<'a> Placement<'a> {
         let mut equals =
             passed.into_iter().filter(|(place, is_clean)| (!is_clean, place.depth()) == best).map(|(place, _)| place);
         let first = equals.next()?;
-        let last =
-            equals.filter(|own| own.is_other_thread == first.is_other_thread).last().unwrap_or(Place { ..first });
+        let last = equals.rfind(|own| own.is_other_thread == first.is_other_thread).unwrap_or(Place { ..first });
         Some(Placement { barrier, places: [first, last], is_clean: !best.0, extent: trials.extent() })
     }
 

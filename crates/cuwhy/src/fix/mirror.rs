@@ -26,7 +26,7 @@ impl Mirror {
     fn fill(&self, texts: &Texts, sources: &[PathBuf]) -> io::Result<()> {
         // Through a link to a source's directory, `#include "../x.h"` would lead out of the mirror.
         let sources: Vec<PathBuf> = sources.iter().map(fs::canonicalize).collect::<io::Result<_>>()?;
-        let files = texts.files().map(|(path, _)| path.as_ref()).chain(sources.iter().map(PathBuf::as_path));
+        let files = texts.files().map(|(path, _)| path).chain(sources.iter().map(PathBuf::as_path));
         let directories: BTreeSet<&Path> = files.flat_map(|path: &Path| path.ancestors().skip(1)).collect();
         directories.iter().try_for_each(|directory| fs::create_dir_all(self.inside(directory)))?;
         texts.files().try_for_each(|(path, text)| fs::write(self.inside(path), text))?;

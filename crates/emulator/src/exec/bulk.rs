@@ -253,7 +253,8 @@ impl<'a> Machine<'a> {
         if let Some((place, offset)) = target.0.zip(offset)
             && self.require_alignment(op, lane, target, address, size).is_some()
         {
-            self.begin_transit(op, &lanes, (&place, kind), &[offset..offset + u64::from(size)], Agent::Copies(barrier));
+            let stored = offset..offset + u64::from(size);
+            self.begin_transit(op, &lanes, (&place, kind), &[stored], Agent::Copies(barrier));
             let storage = self.storage_of(&place);
             for (&reg, at) in values.iter().zip((offset..).step_by(bytes as usize)) {
                 let value = self.block.frame.registers.get(reg, lane);
