@@ -199,6 +199,36 @@ def test_triton_on_a_view():
     assert torch.equal(out, 2 * x)
 
 
+@triton.jit
+def normalize_in_place(x_ptr, BLOCK: tl.constexpr):
+    at = x_ptr + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    total = tl.sum(tl.load(at).to(tl.float32))
+    tl.debug_barrier()
+    if total > 0:
+        tl.store(at, tl.load(at, cache_modifier=".ca").to(tl.float32) / total)
+
+
+def test_spare_warps_load_what_they_never_store():
+    x = torch.rand(4, 8, device="cuda").bfloat16()
+    expected = (x.float() / x.float().sum(1, keepdim=True)).bfloat16()
+    normalize_in_place[(4,)](x, BLOCK=8, num_warps=8)
+    assert_close(x, expected)
+
+
+@triton.jit
+def weigh(x_ptr, w_ptr, out_ptr, ROWS: tl.constexpr, COLS: tl.constexpr):
+    pair, rows, cols = tl.arange(0, 2), tl.arange(0, ROWS), tl.arange(0, COLS)
+    x = tl.load(x_ptr + rows[None, :, None] * 2 * COLS + pair[:, None, None] * COLS + cols[None, None, :])
+    w = tl.load(w_ptr + rows[None, :] * 2 + pair[:, None])
+    tl.store(out_ptr + rows[:, None] * COLS + cols[None, :], tl.sum(x * w[:, :, None], axis=0))
+
+
+def test_replicas_of_a_sum_that_are_rounded_differently():
+    x, w = torch.randn(32, 2, 64, device="cuda"), torch.randn(32, 2, device="cuda")
+    weigh[(1,)](x, w, out := torch.empty(32, 64, device="cuda"), ROWS=32, COLS=64, num_warps=2)
+    assert_close(out, (x * w[:, :, None]).sum(1))
+
+
 def test_autotuning():
     tuned = triton.autotune([triton.Config({"BLOCK": size}) for size in (32, 64)], ["cols"])(scale)
     x = torch.rand(3, 20, device="cuda")

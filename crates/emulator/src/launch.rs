@@ -29,6 +29,9 @@ pub struct Launch {
     /// Of each thread, which limits how many blocks are resident. 0 if unknown.
     pub registers: u32,
     pub views: Arc<[View]>,
+    /// Its compiler keeps an element in several threads, which all store it to one place in shared memory. The replicas
+    /// count as one value, though they may have been rounded differently.
+    pub stores_replicas: bool,
 }
 
 /// The part of an object that a launch was given, where that is not all of it. It is for an observer to hold it to that.

@@ -32,6 +32,7 @@ fn emulate(probe: &Probe) -> Result<Vec<u64>, String> {
         cooperative: false,
         stack_limit: 1024,
         views: Default::default(),
+        stores_replicas: false,
     };
     let options = checks::Options { checks: report::Checks::ALL, ..Default::default() };
     let outcome = checks::run(&launch, &mut memory, options, &Control::default()).outcome;

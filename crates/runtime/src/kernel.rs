@@ -160,6 +160,7 @@ impl Runtime {
             stack_limit,
             registers: demands.registers,
             views: self.views(),
+            stores_replicas: self.call().passed.is_some_and(|passed| passed.is_triton),
         };
         Ok(KernelWork { launch, function, starts_early, device: self.thread.device })
     }

@@ -60,6 +60,7 @@ pub fn bench_with(functions: &str, body: &str, blocks: u32, threads: u32) -> Ben
         cooperative: false,
         stack_limit: 1024,
         views: Default::default(),
+        stores_replicas: false,
     };
     Bench { memory, module, launch, data, fresh }
 }

@@ -52,6 +52,7 @@ impl Device {
             cooperative: false,
             stack_limit: 1 << 16,
             views: Default::default(),
+            stores_replicas: false,
         };
         let outcome = checks::run(&launch, &mut self.memory, checks::Options::default(), &Default::default()).outcome;
         assert!(outcome.faults.is_empty() && outcome.stopped.is_none(), "{:?} {:?}", outcome.faults, outcome.stopped);

@@ -332,7 +332,11 @@ impl<'a> Machine<'a> {
         };
         let (registers, bytes) = (&self.block.frame.registers, memory.element.bytes());
         let looked_at_values = std::cell::Cell::new(false);
+        let has_replicas = self.context.launch.stores_replicas && matches!(region, Region::Shared { .. });
         let same_value = |lane, other: Option<usize>| {
+            if has_replicas && other.is_some() {
+                return true;
+            }
             looked_at_values.set(true);
             stores_same(registers, op, memory, lane, |index| match other {
                 Some(other) => registers.get(op.inputs[index as usize + 1], other),

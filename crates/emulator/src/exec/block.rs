@@ -89,6 +89,8 @@ pub(super) struct Block<'a> {
     pub kept: u64,
     pub alive: LaneSet,
     pub barriers: Vec<Arrivals>,
+    /// How many barriers all its threads have passed together. Unknown if it follows a plan, which leaves some out.
+    pub interval: Option<u64>,
     pub cluster: Rc<Cluster>,
     /// For each thread, the generation in which it last arrived at the cluster barrier.
     pub awaited: Vec<u64>,
@@ -129,6 +131,7 @@ impl<'a> Block<'a> {
             kept: 0,
             alive: LaneSet::default(),
             barriers: Vec::new(),
+            interval: None,
             cluster,
             awaited: Vec::new(),
             local: None,
@@ -156,6 +159,7 @@ impl<'a> Block<'a> {
         let frame = &mut *self.frame;
         frame.function.live[0].iter().for_each(|reg| frame.registers.reset(reg as u32, Affine::default()));
         self.barriers.clear();
+        self.interval = Some(0);
         self.dropped.clear();
         self.last_error.clear();
         self.watchdog.restart();

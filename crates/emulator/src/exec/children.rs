@@ -88,6 +88,7 @@ impl Machine<'_> {
             cooperative: false,
             stack_limit: parent.stack_limit,
             views: Default::default(),
+            stores_replicas: false,
             registers: 0,
         };
         match (intrinsic, arguments) {

@@ -138,6 +138,9 @@ pub(crate) struct Machine<'a> {
 impl Machine<'_> {
     #[inline]
     fn announce(&mut self, sync: &Sync) {
+        if let (Sync::Barrier, Some(interval)) = (sync, &mut self.block.interval) {
+            *interval += 1;
+        }
         self.fast.recorder.take_if(|recorder| !recorder.sync(sync));
         if let Some(observer) = &mut self.observer {
             observer.sync(sync);

@@ -51,6 +51,7 @@ impl<'a> Mirror<'a> {
             registers: 0,
             stack_limit: state.contexts.get(&launch.context)?.stack,
             views: Default::default(),
+            stores_replicas: false,
         };
         let (objects, allocations, empty) = Default::default();
         let mut mirror =

@@ -162,6 +162,7 @@ impl<'a: 'p, 'p> Machine<'a> {
     /// Returns whether the block was congruent.
     #[inline(never)]
     fn run_data(&mut self, follower: &mut Follower<'a, 'p>) -> bool {
+        self.block.interval = None;
         if let Some(observer) = &mut self.observer {
             observer.enter(self.block.id);
             (self.fast.congruent, self.fast.judged_by_value) = (follower.is_congruent(), false);

@@ -2,8 +2,8 @@
 //! wrong.
 //!
 //! The launch notes the words on which a read met a write. In a second run, whatever another thread than the writer
-//! loads from those words is followed like an unwritten value. That takes in reads that met no objection too, which can
-//! only keep one standing.
+//! loads from those words is followed like an unwritten value, unless a barrier parts the load from every objection. That
+//! takes in reads that met no objection too, which can only keep one standing.
 
 use crate::code::{Code, Memory, Op};
 use crate::exec::Machine;
@@ -18,17 +18,39 @@ const MOST_WORDS: usize = 1 << 20;
 /// The cluster if the memory is shared, the storage, and the word in it. No access splits a word.
 type Word = (u64, u64, u64);
 
+/// What all objections on a word have in common.
+#[derive(Clone, Copy)]
+struct Doubt {
+    writer: Option<ThreadId>,
+    /// The block, and the first and last of its intervals between barriers.
+    intervals: Option<(u64, u64, u64)>,
+}
+
+impl Doubt {
+    fn widen(&mut self, other: Self) {
+        self.writer = self.writer.filter(|_| self.writer == other.writer);
+        let in_one_block = self.intervals.zip(other.intervals).filter(|(own, other)| own.0 == other.0);
+        self.intervals = in_one_block.map(|(own, other)| (own.0, own.1.min(other.1), own.2.max(other.2)));
+    }
+
+    fn covers(&self, reader: ThreadId, interval: Option<u64>) -> bool {
+        let is_parted = self.intervals.zip(interval).is_some_and(|((block, first, last), interval)| {
+            block == reader.block && !(first..=last).contains(&interval)
+        });
+        self.writer != Some(reader) && !is_parted
+    }
+}
+
 #[derive(Default)]
 pub struct SuspectWords {
-    /// The thread that wrote each, if it is only one.
-    writers: FxHashMap<Word, Option<ThreadId>>,
+    doubts: FxHashMap<Word, Doubt>,
     /// Some objection stands whatever becomes of the values.
     is_certain: bool,
 }
 
 impl SuspectWords {
     pub(crate) fn may_be_harmless(&self) -> bool {
-        !self.is_certain && !self.writers.is_empty()
+        !self.is_certain && !self.doubts.is_empty()
     }
 }
 
@@ -118,11 +140,14 @@ impl<'a> Machine<'a> {
             (_, AccessKind::Read) => Some(self.thread(objection.lane)),
             _ => None,
         };
+        // A thread that has ended may have read in any earlier interval.
+        let block = self.block.id.index;
+        let is_here = other.thread.block == block && self.block.alive.contains(other.thread.thread as usize);
+        let doubt = Doubt { writer, intervals: self.block.interval.filter(|_| is_here).map(|now| (block, now, now)) };
         for word in self.words(place, pattern.offset(objection.lane), pattern.size()) {
-            let known = self.harvest.suspects.writers.entry(word).or_insert(writer);
-            *known = known.filter(|known| Some(*known) == writer);
+            self.harvest.suspects.doubts.entry(word).or_insert(doubt).widen(doubt);
         }
-        self.harvest.suspects.is_certain = writer.is_none() || self.harvest.suspects.writers.len() > MOST_WORDS;
+        self.harvest.suspects.is_certain = writer.is_none() || self.harvest.suspects.doubts.len() > MOST_WORDS;
     }
 
     #[cold]
@@ -138,8 +163,8 @@ impl<'a> Machine<'a> {
         for lane in pattern.lanes().iter() {
             for (&reg, index) in op.outputs.iter().zip(0..) {
                 let mut words = self.words(place, pattern.offset(lane) + u64::from(index * bytes), bytes);
-                let reader = Some(self.thread(lane));
-                if words.any(|word| suspects.writers.get(&word).is_some_and(|writer| *writer != reader)) {
+                let (reader, interval) = (self.thread(lane), self.block.interval);
+                if words.any(|word| suspects.doubts.get(&word).is_some_and(|doubt| doubt.covers(reader, interval))) {
                     (self.block.tainted, self.block.watched) = (true, true);
                     let bits = memory.element.extend(u64::MAX >> (64 - bytes * 8));
                     self.block.frame.taints.set(reg, lane, super::Taint { bits, origin: 0, computed: false });
