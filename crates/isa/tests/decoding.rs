@@ -33,7 +33,7 @@ fn incomplete_and_newer_forms_are_refused() {
         "add.rn.f32x2",
         "cvt.rn.satfinite.e2m1x2.f32",
         "atom.exch.b128",
-        "mma.sp.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32",
+        "mma.sp.sync.aligned.m16n8k256.row.col.f32.f16.f16.f32",
         "mma.sync.aligned.m16n8k256.row.col.f32.f16.f16.f32",
         "tex.2dms.v4.f32.s32",
         "tex.grad.cube.v4.f32.f32",

@@ -146,7 +146,7 @@ fn a_closed_library_is_refused_at_its_first_call_that_computes() {
     place.write(
         "app.cu",
         "#include <cstdio>
-         extern \"C\" int cusparseCreate(void **), cusparseSpMV(void *);
+         extern \"C\" { int cusparseCreate(void **); int cusparseSpMV(void *); }
          int main(int count, char **) {
              void *handle;
              printf(\"%d\\n\", cusparseCreate(&handle));

@@ -3,6 +3,7 @@
 //! An operation's result is unwritten wherever it can depend on an unwritten bit, which `dependence` decides.
 
 mod dependence;
+mod detours;
 pub(super) mod suspects;
 pub(super) mod unwritten;
 

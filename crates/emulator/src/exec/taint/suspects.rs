@@ -5,12 +5,11 @@
 //! loads from those words is followed like an unwritten value, unless a barrier parts the load from every objection. That
 //! takes in reads that met no objection too, which can only keep one standing.
 
-use crate::code::{Code, Memory, Op};
+use crate::code::{Memory, Op};
 use crate::exec::Machine;
 use crate::exec::places::{Home, Place};
-use crate::{AccessKind, LaneSet, Objection, Pattern, ThreadId};
+use crate::{AccessKind, Objection, Pattern, ThreadId};
 use rustc_hash::FxHashMap;
-use std::ops::Range;
 
 /// With more than this, the objections stand without a second run.
 const MOST_WORDS: usize = 1 << 20;
@@ -54,65 +53,7 @@ impl SuspectWords {
     }
 }
 
-fn suspect(class: crate::lanes::Class) -> super::Taint {
-    super::Taint { bits: super::all_bits(class), origin: 0, computed: true }
-}
-
-/// Code that some lanes may or may not run, as a suspect value decides.
-pub(in crate::exec) struct Detour {
-    frame: u32,
-    segments: Range<u32>,
-    lanes: LaneSet,
-}
-
-/// The operations between a branch and the place where its ways meet, if all that they do is compute.
-fn pure_detour(ops: &[Op], branch: usize) -> Option<Range<usize>> {
-    let (mut next, mut end) = (branch, branch + 1);
-    while next < end {
-        let op = ops.get(next)?;
-        match op.code {
-            Code::Lane(_) | Code::Scalar(_) => {}
-            Code::Jump(target) if target as usize > next => end = end.max(target as usize),
-            Code::Branch { if_true, if_false } if if_true.min(if_false) as usize > next => {
-                end = end.max(if_true.max(if_false) as usize);
-            }
-            _ => return None,
-        }
-        next += 1;
-    }
-    Some(branch + 1..end)
-}
-
-impl<'a> Machine<'a> {
-    /// A branch inside a function such as `tanhf` only picks a value, so the suspicion passes to that value.
-    pub(super) fn follow_suspect_branch(&mut self, op: &Op) -> bool {
-        let frame = &mut *self.block.frame;
-        let ops = &frame.function.ops;
-        let first = ops.partition_point(|other| other.segment < op.segment);
-        let branch = self.context.suspects.and_then(|_| ops[first..].iter().position(|other| std::ptr::eq(other, op)));
-        let Some(detour) = branch.and_then(|index| pure_detour(ops, first + index)) else { return false };
-        let lanes = frame.taints.lanes(&op.inputs, &self.block.active);
-        for &reg in ops[detour.clone()].iter().flat_map(|op| &op.outputs) {
-            lanes.iter().for_each(|lane| frame.taints.set(reg, lane, suspect(frame.registers.class(reg))));
-        }
-        let (segments, detours) = (op.segment + 1..ops[detour.end].segment, &mut self.block.provenance.detours);
-        match detours.iter_mut().find(|known| known.frame == frame.id && known.segments == segments) {
-            Some(known) => known.lanes.add(&lanes),
-            None => detours.push(Detour { frame: frame.id, segments, lanes }),
-        }
-        true
-    }
-
-    pub(super) fn taint_detours(&mut self, op: &Op) {
-        let frame = &mut *self.block.frame;
-        let detours = self.block.provenance.detours.iter();
-        for detour in detours.filter(|detour| detour.frame == frame.id && detour.segments.contains(&op.segment)) {
-            for lane in detour.lanes.iter().filter(|&lane| self.block.active.contains(lane)) {
-                op.outputs.iter().for_each(|&reg| frame.taints.set(reg, lane, suspect(frame.registers.class(reg))));
-            }
-        }
-    }
-
+impl Machine<'_> {
     fn words(&self, place: &Place, offset: u64, size: u32) -> impl Iterator<Item = Word> + use<> {
         let cluster = if let Home::Shared { .. } = place.home { self.block.id.cluster } else { 0 };
         let storage = place.storage_key();

@@ -42,7 +42,7 @@ pub(in crate::exec) struct Provenance<'a> {
     surveys: FxHashMap<u64, (u64, u64)>,
     /// The taint that was stored to each unwritten word, by storage and word.
     stored: FxHashMap<(u64, u64), Taint>,
-    pub(super) detours: Vec<super::suspects::Detour>,
+    pub(super) detours: Vec<super::detours::Detour>,
 }
 
 /// Widens a bit per byte to all the byte's bits.
