@@ -187,6 +187,11 @@ def test_two_streams_use_different_rows():
     assert table.sum().item() == 32
 
 
+def test_a_16_bit_softmax_is_rounded_once():
+    x = torch.randn(8, 3000).bfloat16()
+    assert torch.equal(x.cuda().log_softmax(1).cpu(), x.float().log_softmax(1).bfloat16())
+
+
 @triton.jit
 def scale(x_ptr, out_ptr, cols, x_stride, BLOCK: tl.constexpr):
     row, col = tl.program_id(0), tl.arange(0, BLOCK)
@@ -213,6 +218,22 @@ def test_spare_warps_load_what_they_never_store():
     expected = (x.float() / x.float().sum(1, keepdim=True)).bfloat16()
     normalize_in_place[(4,)](x, BLOCK=8, num_warps=8)
     assert_close(x, expected)
+
+
+@triton.jit
+def subtract_picked(x_ptr, out_ptr, pick, BLOCK: tl.constexpr):
+    at = x_ptr + tl.arange(0, BLOCK)
+    picked = tl.load(x_ptr + pick)
+    total = tl.sum(tl.load(at))
+    tl.store(at, tl.extra.cuda.libdevice.tanh(tl.load(at, cache_modifier=".ca")) - total)
+    tl.store(out_ptr, picked)
+
+
+def test_a_read_that_a_shuffle_parts_from_the_store():
+    x, out = torch.rand(8, device="cuda"), torch.empty(1, device="cuda")
+    before = x.clone()
+    subtract_picked[(1,)](x, out, 3, BLOCK=8)
+    assert_close((x, out[0]), (before.tanh() - before.sum(), before[3]))
 
 
 @triton.jit

@@ -91,6 +91,8 @@ pub(super) struct Block<'a> {
     pub barriers: Vec<Arrivals>,
     /// How many barriers all its threads have passed together. Unknown if it follows a plan, which leaves some out.
     pub interval: Option<u64>,
+    /// For each warp, how many shuffles and votes all its lanes have met in.
+    pub exchanges: [u32; 32],
     pub cluster: Rc<Cluster>,
     /// For each thread, the generation in which it last arrived at the cluster barrier.
     pub awaited: Vec<u64>,
@@ -132,6 +134,7 @@ impl<'a> Block<'a> {
             alive: LaneSet::default(),
             barriers: Vec::new(),
             interval: None,
+            exchanges: [0; 32],
             cluster,
             awaited: Vec::new(),
             local: None,
@@ -159,7 +162,7 @@ impl<'a> Block<'a> {
         let frame = &mut *self.frame;
         frame.function.live[0].iter().for_each(|reg| frame.registers.reset(reg as u32, Affine::default()));
         self.barriers.clear();
-        self.interval = Some(0);
+        (self.interval, self.exchanges) = (Some(0), [0; 32]);
         self.dropped.clear();
         self.last_error.clear();
         self.watchdog.restart();

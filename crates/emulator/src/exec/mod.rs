@@ -138,8 +138,13 @@ pub(crate) struct Machine<'a> {
 impl Machine<'_> {
     #[inline]
     fn announce(&mut self, sync: &Sync) {
-        if let (Sync::Barrier, Some(interval)) = (sync, &mut self.block.interval) {
-            *interval += 1;
+        let Block { interval, exchanges, .. } = &mut self.block;
+        match (sync, interval) {
+            (Sync::Barrier, Some(interval)) => *interval += 1,
+            (&Sync::Exchange { warps }, _) => {
+                crate::bits(warps).for_each(|warp| exchanges[warp] = exchanges[warp].saturating_add(1));
+            }
+            _ => {}
         }
         self.fast.recorder.take_if(|recorder| !recorder.sync(sync));
         if let Some(observer) = &mut self.observer {

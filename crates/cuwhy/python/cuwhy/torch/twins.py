@@ -86,22 +86,25 @@ def rms_norm_backward(
     return of_values.to(values.dtype) if wanted[0] else None, of_weight
 
 
-def softmax(operator: Any, values: Tensor, axis: int, half_to_float: bool, **named: Any) -> Any:
-    return operator(values.float() if half_to_float else values, axis, False, **named)
+def into(out: Tensor | None, result: Tensor) -> Tensor:
+    return result if out is None else out.resize_(result.shape).copy_(result)
 
 
-def softmax_backward(operator: Any, gradient: Tensor, output: Tensor, axis: int, dtype: Any, **named: Any) -> Any:
-    return (
-        operator(gradient, output, axis, dtype, **named)
-        if named
-        else operator(gradient, output, axis, gradient.dtype).to(dtype)
-    )
+def softmax(operator: Any, values: Tensor, axis: int, half_to_float: bool, out: Tensor | None = None) -> Tensor:
+    """With 16-bit floats the CPU rounds the sum too, and a GPU only the result."""
+    result = operator.overloadpacket(exact(values), axis, False)
+    return into(out, result if half_to_float else result.to(values.dtype))
+
+
+def softmax_backward(operator: Any, gradient: Tensor, output: Tensor, axis: int, dtype: Any, **named: Any) -> Tensor:
+    wide = exact(gradient)
+    result = operator.overloadpacket(wide, exact(output), axis, wide.dtype)
+    return into(next(iter(named.values()), None), result.to(dtype))
 
 
 def product_into_type(operator: Any, *given: Any, out: Tensor | None = None, **named: Any) -> Tensor:
     *factors, dtype = given
-    result: Tensor = operator.overloadpacket(*map(exact, factors), **named).to(dtype)
-    return result if out is None else out.resize_(result.shape).copy_(result)
+    return into(out, operator.overloadpacket(*map(exact, factors), **named).to(dtype))
 
 
 def fused_dropout(_: Any, values: Tensor, kept_share: float, _generator: Any = None) -> tuple[Tensor, ...]:

@@ -2,11 +2,12 @@
 //! wrong.
 //!
 //! The launch notes the words on which a read met a write. In a second run, whatever another thread than the writer
-//! loads from those words is followed like an unwritten value, unless a barrier parts the load from every objection. That
-//! takes in reads that met no objection too, which can only keep one standing.
+//! loads from those words is followed like an unwritten value, unless a barrier or shuffle parts the load from every
+//! objection. That takes in reads that met no objection too, which can only keep one standing.
 
 use crate::code::{Memory, Op};
 use crate::exec::Machine;
+use crate::exec::block::Block;
 use crate::exec::places::{Home, Place};
 use crate::{AccessKind, Objection, Pattern, ThreadId};
 use rustc_hash::FxHashMap;
@@ -23,20 +24,26 @@ struct Doubt {
     writer: Option<ThreadId>,
     /// The block, and the first and last of its intervals between barriers.
     intervals: Option<(u64, u64, u64)>,
+    /// How many exchanges the writer's warp is known to have had before. What it read before the last is safe.
+    exchanges: u32,
 }
 
 impl Doubt {
     fn widen(&mut self, other: Self) {
         self.writer = self.writer.filter(|_| self.writer == other.writer);
+        self.exchanges = self.exchanges.min(other.exchanges);
         let in_one_block = self.intervals.zip(other.intervals).filter(|(own, other)| own.0 == other.0);
         self.intervals = in_one_block.map(|(own, other)| (own.0, own.1.min(other.1), own.2.max(other.2)));
     }
 
-    fn covers(&self, reader: ThreadId, interval: Option<u64>) -> bool {
-        let is_parted = self.intervals.zip(interval).is_some_and(|((block, first, last), interval)| {
+    fn covers(&self, reader: ThreadId, reading: &Block) -> bool {
+        let is_parted = self.intervals.zip(reading.interval).is_some_and(|((block, first, last), interval)| {
             block == reader.block && !(first..=last).contains(&interval)
         });
-        self.writer != Some(reader) && !is_parted
+        let warp = reader.thread / 32;
+        let is_exchanged = self.writer.is_some_and(|writer| (writer.block, writer.thread / 32) == (reader.block, warp))
+            && reading.exchanges[warp as usize] < self.exchanges;
+        self.writer != Some(reader) && !is_parted && !is_exchanged
     }
 }
 
@@ -84,7 +91,10 @@ impl Machine<'_> {
         // A thread that has ended may have read in any earlier interval.
         let block = self.block.id.index;
         let is_here = other.thread.block == block && self.block.alive.contains(other.thread.thread as usize);
-        let doubt = Doubt { writer, intervals: self.block.interval.filter(|_| is_here).map(|now| (block, now, now)) };
+        let intervals = self.block.interval.filter(|_| is_here).map(|now| (block, now, now));
+        let writes_now = access != AccessKind::Read && intervals.is_some();
+        let exchanges = if writes_now { self.block.exchanges[objection.lane / 32] } else { 0 };
+        let doubt = Doubt { writer, intervals, exchanges };
         for word in self.words(place, pattern.offset(objection.lane), pattern.size()) {
             self.harvest.suspects.doubts.entry(word).or_insert(doubt).widen(doubt);
         }
@@ -104,8 +114,8 @@ impl Machine<'_> {
         for lane in pattern.lanes().iter() {
             for (&reg, index) in op.outputs.iter().zip(0..) {
                 let mut words = self.words(place, pattern.offset(lane) + u64::from(index * bytes), bytes);
-                let (reader, interval) = (self.thread(lane), self.block.interval);
-                if words.any(|word| suspects.doubts.get(&word).is_some_and(|doubt| doubt.covers(reader, interval))) {
+                let reader = self.thread(lane);
+                if words.any(|word| suspects.doubts.get(&word).is_some_and(|doubt| doubt.covers(reader, &self.block))) {
                     (self.block.tainted, self.block.watched) = (true, true);
                     let bits = memory.element.extend(u64::MAX >> (64 - bytes * 8));
                     self.block.frame.taints.set(reg, lane, super::Taint { bits, origin: 0, computed: false });
