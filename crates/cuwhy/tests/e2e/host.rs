@@ -153,8 +153,8 @@ fn a_closed_library_is_refused_at_its_first_call_that_computes() {
              if (count > 1) cudaIpcCloseMemHandle(0), printf(\"%d\\n\", cusparseSpMV(handle));
          }",
     );
-    assert!(place.command("cc").args(["-shared", "sparse.c", "-o", "libsparse.so"]).status().unwrap().success());
-    place.nvcc(&["app.cu", "-Xlinker=./libsparse.so", "-o", "app"]);
+    assert!(place.command("cc").args(["-shared", "sparse.c", "-o", "libcusparse.so"]).status().unwrap().success());
+    place.nvcc(&["app.cu", "-Xlinker=./libcusparse.so", "-o", "app"]);
     place.run(&["./app"]).clean("0\n");
     let computing = place.run(&["./app", "compute"]).exits(INCOMPLETE).prints("0\n10\n");
     computing.says("`cudaIpcCloseMemHandle`").says("cuSPARSE's `cusparseSpMV`");
