@@ -24,7 +24,8 @@ mod tools {
         for test in tests {
             let name = format!("test_{}", test.split('(').next().unwrap());
             let findings = report["findings"].as_array().unwrap().iter();
-            let own: Vec<_> = findings.filter(|own| own["test"] == format!("test_faulty.py::{name}")).collect();
+            let own: Vec<_> =
+                findings.filter(|own| own["test"] == format!("tests/torch/test_faulty.py::{name}")).collect();
             let [finding] = own[..] else { panic!("{name} has not one finding:\n{stderr}") };
             let line = source.lines().nth(finding["location"]["line"].as_u64().unwrap() as usize - 1).unwrap();
             assert!(line.ends_with(&format!("~ {}", finding["kind"].as_str().unwrap())), "{name}:\n{stderr}");
