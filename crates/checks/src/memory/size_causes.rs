@@ -74,6 +74,15 @@ pub fn bytes_as_length(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
     Some(())
 }
 
+/// The bound of a guard that keeps the position within a row below `length`.
+fn column_bound(evidence: &Evidence, length: i128) -> Option<String> {
+    let columns =
+        evidence.address.linear().into_iter().filter(|&(_, weight)| weight == evidence.subject.element.into());
+    let mut guards = columns.filter_map(|(column, _)| evidence.upper_guard(column));
+    let bound = guards.find(|(guard, limit)| *limit == length && guard.relation == "<")?.0.bound.to_string();
+    Some(if bound.contains(['+', '-', '/', '>']) { format!("({bound})") } else { bound })
+}
+
 /// The rows would fill the array exactly with another length that the kernel has at hand.
 pub fn stride(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
     let (row, stride, rows, fitting, name) = evidence.address.linear().into_iter().find_map(|(product, weight)| {
@@ -83,7 +92,7 @@ pub fn stride(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
         let rows = evidence.limit(row).filter(|&rows| rows > 1)?;
         let fitting = evidence.bytes() / rows.checked_mul(weight)?;
         (fitting * rows * weight == evidence.bytes() && fitting > 1 && fitting < stride.value?).then_some(())?;
-        Some((row, stride, rows, fitting, evidence.name_for(fitting)?))
+        Some((row, stride, rows, fitting, evidence.name_for(fitting).or_else(|| column_bound(evidence, fitting))?))
     })?;
     let (subject, length, row_count) = (evidence.subject, stride.value?, words::count(rows, "row"));
     // A length written as a sum is padded on purpose.
@@ -100,8 +109,8 @@ pub fn stride(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
         );
         return Some(());
     }
-    // Where there were trials, they have tested this.
-    evidence.trials.is_none_or(|trials| trials.is_spent()).then_some(())?;
+    // Where there were trials, they have tested each name, but no expression.
+    (evidence.trials.is_none_or(|trials| trials.is_spent()) || evidence.name_for(fitting).is_none()).then_some(())?;
     let layout = format!("{} holds {row_count} of {}", subject.title(), number(fitting));
     draft.cause(stride, format!("this steps {} per row, but {layout}", number(length)));
     subject.blame_size(draft);

@@ -45,23 +45,31 @@ impl LostUpdate {
         }
     }
 
+    /// The names of the atomic function that does the same, in C++ and in Python, and its operand.
+    fn atomic(&self) -> Option<(&'static str, &'static str, String)> {
+        let (operator, operand) = self.operation()?;
+        ATOMICS.iter().find(|own| own.0 == operator).map(|&(_, name, in_python)| (name, in_python, operand))
+    }
+
+    /// Without one the statement may be no update at all, but half of a swap.
+    pub fn has_atomic(&self) -> bool {
+        self.atomic().is_some()
+    }
+
     pub fn advise(&self, draft: &mut Draft) {
         let (target, code) = (&self.target, &self.how.span);
         let address = match &target.node {
             Node::Prefix("*", pointer) => pointer.span.text(),
             _ => format!("&{}", target.span),
         };
-        let atomic = self
-            .operation()
-            .and_then(|(operator, operand)| Some((ATOMICS.iter().find(|own| own.0 == operator)?, operand)));
         draft.cause(code, "this reads and then writes, so one thread's update can overwrite another's");
-        let help = match (atomic, &target.node) {
-            (Some(((.., name), operand)), Node::Index(array, index)) if code.is_python() => {
+        let help = match (self.atomic(), &target.node) {
+            (Some((_, name, operand)), Node::Index(array, index)) if code.is_python() => {
                 let index = if index.span.has(",") { format!("({})", index.span) } else { index.span.text() };
                 format!("make it one step, as in `cuda.atomic.{name}({}, {index}, {operand})`", array.span)
             }
             _ if code.is_python() => "make it one step, with a function of `cuda.atomic`".into(),
-            (Some(((_, name, _), operand)), _) => {
+            (Some((name, _, operand)), _) => {
                 let call = format!("atomic{name}({address}, {operand})");
                 // The atomic gives the value from before, as only `x++` does.
                 let is_result_same = code.statement().as_ref() == Some(code) || matches!(code.last(), "++" | "--");

@@ -271,8 +271,8 @@ impl Pair<'_> {
         let (update, is_one_warp) = (LostUpdate::of(earlier, later), missing == Missing::Syncwarp);
         let is_one_store = earlier.access.statement == later.access.statement && earlier.kind == later.kind;
         // Where blocks wait for each other, one thread does so for its block, and a barrier must pass that on.
-        let may_lack_barrier =
-            (missing != Missing::GridOrder || self.scene.launch.kernel.waits_for_other_blocks()) && update.is_none();
+        let may_lack_barrier = (missing != Missing::GridOrder || self.scene.launch.kernel.waits_for_other_blocks())
+            && !update.as_ref().is_some_and(LostUpdate::has_atomic);
         if may_lack_barrier && self.place_barrier(is_one_warp, true, draft).is_some() {
             return;
         }
