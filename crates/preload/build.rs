@@ -14,6 +14,8 @@ fn main() {
     // LLD, which rustup's toolchains use, takes a version script beside rustc's own. GNU ld does not.
     let mut probe = Command::new(env::var_os("RUSTC").unwrap());
     probe.args(["-", "--crate-type=cdylib", "--out-dir"]).arg(env::var_os("OUT_DIR").unwrap());
+    probe.args(["--target", &env::var("TARGET").unwrap()]);
+    probe.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     probe.arg(format!("-Clink-arg={argument}")).stdin(Stdio::null());
     if probe.output().is_ok_and(|output| output.status.success()) {
         println!("cargo::rustc-cdylib-link-arg={argument}");

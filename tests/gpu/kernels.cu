@@ -13,7 +13,7 @@
 
 __device__ int table[64];
 __constant__ int weights[4] = {1, 2, 3, 4};
-__device__ const int *volatile stored;
+__device__ const int *volatile stored[64];
 
 KERNEL(past_argument) {
     out[ID] = in[ID + step]; //~ out-of-bounds
@@ -34,23 +34,23 @@ KERNEL(chosen_argument) {
 }
 
 KERNEL(loaded_pointer) {
-    stored = in;
-    out[ID] = stored[ID + step * 128]; //~ out-of-bounds
+    stored[ID] = in;
+    out[ID] = stored[ID][ID + step * 128]; //~ out-of-bounds
 }
 
 KERNEL(one_based_pointer) {
-    stored = in - 1;
-    out[ID] = stored[ID + 1 + step]; //~ out-of-bounds
+    stored[ID] = in - 1;
+    out[ID] = stored[ID][ID + 1 + step]; //~ out-of-bounds
 }
 
 KERNEL(end_pointer) {
-    stored = in + 64;
-    out[ID] = stored[step - 1 - (int)ID]; //~ out-of-bounds
+    stored[ID] = in + 64;
+    out[ID] = stored[ID][step - 1 - (int)ID]; //~ out-of-bounds
 }
 
 KERNEL(null_pointer) {
-    stored = step ? nullptr : in;
-    out[ID] = stored[ID]; //~ null-pointer
+    stored[ID] = step ? nullptr : in;
+    out[ID] = stored[ID][ID]; //~ null-pointer
 }
 
 KERNEL(odd_address) {

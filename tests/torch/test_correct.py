@@ -299,3 +299,27 @@ def test_compile(mode):
     compiled = torch.compile(block, mode=mode)
     for _ in range(3):
         assert_close(compiled(x), block(x))
+
+
+def test_masks_and_discarded_nans():
+    scores, causal = torch.randn(4, 4, device="cuda"), torch.ones(4, 4, device="cuda").tril().bool()
+    masked = scores.masked_fill(~causal, -torch.inf)
+    assert masked.cpu().isinf().sum() == 6
+    assert_close((scores + causal.float().log()).softmax(-1), masked.mul_(1.0).softmax(-1))
+    ratios = causal.float() / causal.float()
+    assert ratios.isnan().any()
+    assert torch.where(causal, ratios, -torch.inf).max().item() == ratios.nan_to_num().max().item() == 1
+    assert (torch.tensor([torch.nan, 1.0]).cuda() * 2).cpu().isnan().sum() == 1
+
+
+def test_scaled_gradients_may_overflow():
+    model, scaler = nn.Linear(4, 4).cuda(), torch.amp.GradScaler(init_scale=2.0**20)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with torch.autocast("cuda"):
+        loss = model(torch.ones(2, 4, device="cuda")).sum()
+    scaler.scale(loss).backward()
+    scaler.unscale_(optimizer)
+    assert not nn.utils.clip_grad_norm_(model.parameters(), 1.0).cpu().isfinite()
+    scaler.step(optimizer)
+    scaler.update()
+    assert scaler.get_scale() < 2.0**20

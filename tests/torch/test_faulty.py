@@ -178,3 +178,50 @@ def test_extension_ignores_strides(tmp_path):
     extension = load_inline("negate", CPP, CUDA, build_directory=str(tmp_path), no_implicit_headers=True)
     columns = torch.rand(4, 6, device="cuda")[:, :2]
     extension.negate(columns)
+
+
+@triton.jit
+def softmax_rows(x_ptr, out_ptr, COLS: tl.constexpr):
+    offsets = tl.program_id(0) * COLS + tl.arange(0, COLS)
+    weights = tl.exp(tl.load(x_ptr + offsets))  # ~ invalid-number
+    tl.store(out_ptr + offsets, weights / tl.sum(weights))
+
+
+def test_overflow_in_a_kernel_through_operators():
+    # says: overflows
+    # says: passes through `mm`
+    scores = torch.arange(128.0, device="cuda").view(4, 32)
+    weights = torch.empty_like(scores)
+    softmax_rows[(4,)](scores, weights, COLS=32)
+    (weights @ scores.T).sum().item()
+
+
+def test_log_of_zero_through_a_kernel():
+    # says: `log` makes an infinity
+    # says: from 0 in `p`
+    p = torch.tensor([0.5, 0.0, 0.25, 0.25], device="cuda")
+    logs = p.log()  # ~ invalid-number
+    total = torch.zeros(1, device="cuda")
+    row_sums[(1,)](logs, total, 4, BLOCK=4)
+    total.cpu()
+
+
+def test_fully_masked_row():
+    # says: makes a NaN from an infinity
+    scores = torch.ones(3, 3, device="cuda").masked_fill(torch.ones(3, 3, device="cuda").triu().bool(), -torch.inf)
+    weights = scores.softmax(-1)  # ~ invalid-number
+    weights.tolist()
+
+
+def test_half_squares_overflow_and_vanish():
+    # says: `rsqrt` then gives 0
+    x = torch.full((8,), 300.0, dtype=torch.half, device="cuda")
+    squares = x * x  # ~ invalid-number
+    (x * squares.mean().rsqrt()).cpu()
+
+
+def test_cast_to_fp8_in_place():
+    # says: makes a NaN
+    small = torch.zeros(4, device="cuda").to(torch.float8_e4m3fn)
+    small.copy_(torch.full((4,), 1000.0, device="cuda"))  # ~ invalid-number
+    small.float().cpu()

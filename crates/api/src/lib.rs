@@ -46,6 +46,7 @@ roles! {
     Limit,
     EndContext,
     Transfer,
+    TensorMap,
 }
 
 /// One exported name of a call.

@@ -1,6 +1,6 @@
 //! Turns faults into findings by their checks' rules, and sends each once.
 
-use crate::{Rules, api, gaps, leak, race, uninit};
+use crate::{Rules, api, gaps, leak, numeric, race, uninit};
 use emulator::{Fault, Kernel, Launch, Object, Stop};
 use explain::call::Call;
 use explain::chain::Lend;
@@ -27,10 +27,25 @@ enum Key {
     Call(Kind, HostCall),
 }
 
+/// A finding that has been written, and is sent only if what it is about comes to matter.
+pub struct Held {
+    key: Key,
+    draft: Draft,
+}
+
+/// A fault that the user has heard of.
+pub struct Told {
+    pub fault: Fault,
+    /// That of its finding, if it is the fault behind a new one.
+    pub new_id: Option<u64>,
+}
+
 /// Writes and sends the findings of one process, each once.
 #[derive(Default)]
 pub struct Explainer {
-    cache: SourceCache,
+    pub(crate) cache: SourceCache,
+    pub(crate) rehearsals: crate::rehearsal::Rehearsals,
+    pub(crate) parts: crate::memory::parts::Allocations,
     /// The id of the finding for each mistake.
     reported: FxHashMap<Key, u64>,
     /// See [`Explainer::late_call`].
@@ -49,6 +64,10 @@ impl Explainer {
         self.cache.resolver.get_mut().add_device_files(files);
     }
 
+    pub fn locator<'a>(&'a self, reporter: &'a Reporter) -> Locator<'a> {
+        Locator { cache: &self.cache, settings: reporter.settings() }
+    }
+
     /// Advice is for PyTorch from here on.
     pub fn speak_of_tensors(&mut self) {
         self.cache.has_tensors = true;
@@ -60,16 +79,28 @@ impl Explainer {
     }
 
     /// Reports the faults of a launch that has just run.
-    pub fn kernel_faults(&mut self, reporter: &Reporter, faults: &[Fault], context: LaunchContext) {
+    pub fn kernel_faults(&mut self, reporter: &Reporter, faults: &[Fault], context: &LaunchContext) -> Vec<Told> {
+        self.kernel_faults_with(reporter, faults, context, |_, _| {})
+    }
+
+    /// `amend` is given each new draft.
+    pub(crate) fn kernel_faults_with(
+        &mut self,
+        reporter: &Reporter,
+        faults: &[Fault],
+        context: &LaunchContext,
+        amend: impl Fn(&Fault, &mut Draft),
+    ) -> Vec<Told> {
         let locator = Locator { cache: &self.cache, settings: reporter.settings() };
-        let mut drafts: Vec<(Vec<Key>, Draft)> = Vec::new();
-        let mut repeated = Vec::new();
+        let mut drafts: Vec<(Vec<Key>, Draft, usize)> = Vec::new();
+        let (mut repeated, mut told) = (Vec::new(), Vec::new());
         let launch = context.launch;
         let keyed: Vec<(&Fault, Key)> = faults
             .iter()
             .filter(|fault| {
                 reporter.wants(owner_in_kernel(fault).1)
                     && !race::follows_from_overrun(locator, &launch.kernel, fault, faults)
+                    && !numeric::follows_from_division(fault, faults)
             })
             .map(|fault| (fault, key_in_kernel(locator, &launch.kernel, fault)))
             .collect();
@@ -82,27 +113,55 @@ impl Explainer {
         for (fault, key) in keyed {
             if let Some(&id) = self.reported.get(&key) {
                 repeated.push(id);
-            } else if !drafts.iter().any(|(keys, _)| keys.contains(&key)) {
-                let draft = draft_in_kernel(locator, fault, &context);
-                match drafts.iter_mut().find(|(_, earlier)| earlier.has_same_mistake(&draft)) {
-                    Some((keys, earlier)) => {
+            } else if !drafts.iter().any(|(keys, ..)| keys.contains(&key)) {
+                let Some(mut draft) = draft_in_kernel(locator, fault, context) else { continue };
+                amend(fault, &mut draft);
+                match drafts.iter_mut().find(|(_, earlier, _)| earlier.has_same_mistake(&draft)) {
+                    Some((keys, earlier, _)) => {
                         keys.push(key);
                         earlier.absorb(locator, draft);
                     }
-                    None => drafts.push((vec![key], draft)),
+                    None => drafts.push((vec![key], draft, told.len())),
                 }
             }
+            told.push(Told { fault: fault.clone(), new_id: None });
         }
         repeated.sort_unstable();
         repeated.dedup();
         repeated.into_iter().for_each(|id| reporter.send(Event::Repeat { id, times: 1 }));
-        for (keys, draft) in drafts {
+        for (keys, draft, index) in drafts {
             let id = reporter.finding(draft.finish());
             self.reported.extend(keys.into_iter().map(|key| (key, id)));
+            told[index].new_id = Some(id);
         }
         if has_news {
             reporter.provisional([]);
         }
+        told
+    }
+
+    /// `None` if a closer look shows that it is no fault.
+    pub fn hold_in_kernel(&self, reporter: &Reporter, fault: &Fault, context: LaunchContext) -> Option<Held> {
+        hold(self.locator(reporter), fault, &context)
+    }
+
+    pub fn hold_on_host(&self, reporter: &Reporter, fault: &HostFault) -> Held {
+        let locator = Locator { cache: &self.cache, settings: reporter.settings() };
+        Held { key: key_on_host(locator, fault), draft: draft_on_host(locator, fault, None) }
+    }
+
+    /// Sends a held finding, with what its check says of the `sequel` by which it has come to matter.
+    pub fn release(&mut self, reporter: &Reporter, held: &Held, sequel: Option<&HostFault>) {
+        if let Some(&id) = self.reported.get(&held.key) {
+            return reporter.send(Event::Repeat { id, times: 1 });
+        }
+        let locator = Locator { cache: &self.cache, settings: reporter.settings() };
+        let mut draft = held.draft.clone();
+        if let Some(sequel) = sequel {
+            let call = Call { locator, api: sequel.call.api, frames: locator.frames(&sequel.call), device: None };
+            owner_on_host(sequel).0.explain_on_host(&call, sequel, &mut draft);
+        }
+        self.reported.insert(held.key.clone(), reporter.finding(draft.finish()));
     }
 
     /// Says whether the facts make a finding. With `device`, the launches that led to it can be replayed.
@@ -128,11 +187,17 @@ impl Explainer {
             return false;
         }
         let key = key_on_host(locator, fault);
-        match self.reported.get(&key) {
-            Some(&id) => reporter.send(Event::Repeat { id, times: 1 }),
-            None => drop(self.reported.insert(key, reporter.finding(draft_on_host(locator, fault, device).finish()))),
+        if let Some(&id) = self.reported.get(&key) {
+            reporter.send(Event::Repeat { id, times: 1 });
+            if let HostFaultKind::Leak { count, bytes, .. } = fault.kind {
+                reporter.send(Event::Leaked { id, more: report::Leaked { bytes, allocations: count } });
+            }
+            return true;
         }
-        true
+        let draft = draft_on_host(locator, fault, device);
+        let is_fault = !draft.finding.message.is_empty();
+        self.reported.extend(is_fault.then(|| (key, reporter.finding(draft.finish()))));
+        is_fault
     }
 
     /// Reports a call that failed during the exit, unless [`Explainer::withdraw_late_calls`] follows.
@@ -175,6 +240,12 @@ impl Explainer {
         reporter.incomplete(gaps::stopped(locator, stop, launch, call));
     }
 }
+
+pub(crate) fn hold(locator: Locator, fault: &Fault, context: &LaunchContext) -> Option<Held> {
+    let key = key_in_kernel(locator, &context.launch.kernel, fault);
+    Some(Held { key, draft: draft_in_kernel(locator, fault, context)? })
+}
+
 fn owner(kind: impl Fn(&dyn Rules) -> Option<Kind>) -> (&'static dyn Rules, Kind) {
     crate::ALL.iter().find_map(|&check| Some((check, kind(check)?))).expect("every fault belongs to a check")
 }
@@ -222,7 +293,8 @@ fn bare_facts(locator: Locator, fault: &Fault, launch: &Launch) -> Finding {
     finding
 }
 
-fn draft_in_kernel(locator: Locator, fault: &Fault, context: &LaunchContext) -> Draft {
+/// `None` if its check gives it no headline, since the source shows that it is none.
+fn draft_in_kernel(locator: Locator, fault: &Fault, context: &LaunchContext) -> Option<Draft> {
     let (check, kind) = owner_in_kernel(fault);
     let launched = Launched::new(locator, context.launch, context.call, context.process, context.memory);
     let meeting = Meeting::find(&launched, fault);
@@ -231,7 +303,7 @@ fn draft_in_kernel(locator: Locator, fault: &Fault, context: &LaunchContext) -> 
     let mut draft = scene.draft(kind);
     check.explain_in_kernel(&scene, &mut draft);
     scene.close(&mut draft);
-    draft
+    Some(draft).filter(|draft| !draft.finding.message.is_empty())
 }
 
 fn draft_on_host(locator: Locator, fault: &HostFault, device: Option<(&dyn Process, &dyn Lend)>) -> Draft {

@@ -19,6 +19,7 @@ pub enum BlindSpot {
     HostThreads,
     SeveralContexts,
     OperatorsInGraphs,
+    ManyInvalidNumbers,
 }
 
 impl BlindSpot {
@@ -26,6 +27,7 @@ impl BlindSpot {
         match self {
             Self::LargeHostMemory | Self::MappedMemory | Self::OperatorsInGraphs => Check::Uninit,
             Self::SeveralContexts => Check::Memory,
+            Self::ManyInvalidNumbers => Check::Numeric,
             _ => Check::Race,
         }
     }
@@ -44,6 +46,9 @@ impl BlindSpot {
             Self::ChildKernels => "races between kernels that device code launches",
             Self::HostThreads => "whether a host thread relies on a wait that another thread made",
             Self::OperatorsInGraphs => "unwritten values that PyTorch's operators read while a CUDA graph is replayed",
+            Self::ManyInvalidNumbers => {
+                "new NaNs and divisions by zero in a kernel that has already stored millions of NaNs or infinities"
+            }
             Self::SeveralContexts => "whether memory is used in the context that allocated it",
         }
     }

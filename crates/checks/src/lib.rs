@@ -5,12 +5,16 @@
 
 mod api;
 mod findings;
+mod footprint;
 mod gaps;
+mod inner;
 mod leak;
 mod memory;
+mod numeric;
 mod options;
 pub mod race;
 mod reach;
+mod rehearsal;
 mod suspects;
 mod sync;
 mod trials;
@@ -18,11 +22,14 @@ mod uninit;
 
 pub use explain::chain::Lend;
 pub use explain::host::is_user_file;
+pub use explain::scratch::without_unused_scratch;
+pub use explain::why::{History, Inquiry};
 pub use explain::words::kernel_name;
 pub use explain::{LaunchContext, Process};
-pub use findings::Explainer;
+pub use findings::{Explainer, Held, Told};
 pub use gaps::{BlindSpot, hidden_faults, skipped_graph, skipped_launch, undecided_race};
-pub use options::{Checked, Options, Touched};
+pub use inner::Preview;
+pub use options::{Checked, Footprinted, Options, Touched};
 pub use race::run;
 
 use emulator::{Fault, Launch, Observer};
@@ -32,7 +39,8 @@ use explain::scene::Scene;
 use model::HostFault;
 use report::Kind;
 
-const ALL: &[&dyn Rules] = &[&memory::Memory, &api::Api, &leak::Leak, &uninit::Uninit, &race::Races, &sync::Sync];
+const ALL: &[&dyn Rules] =
+    &[&memory::Memory, &api::Api, &leak::Leak, &uninit::Uninit, &race::Races, &sync::Sync, &numeric::Numeric];
 
 /// What a check tells the rest of cuwhy. It leaves out what does not concern it.
 trait Rules: Sync {

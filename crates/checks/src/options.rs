@@ -10,12 +10,23 @@ use std::sync::Arc;
 pub struct Options {
     pub checks: Checks,
     pub seed: u64,
-    pub footprint: bool,
+    pub footprint: Footprinted,
+    /// It must be possible to play the launch back, whatever the checks.
+    pub journal: bool,
     /// The launch may start before the one that it follows has ended.
     pub starts_early: bool,
     /// No shortcut is taken.
     pub exact: bool,
     pub trial: Option<emulator::Trial>,
+}
+
+/// The objects of which the bytes that a launch touches are wanted.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Footprinted {
+    #[default]
+    Nothing,
+    HostVisible,
+    Everything,
 }
 
 impl Options {

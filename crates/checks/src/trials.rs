@@ -145,8 +145,13 @@ impl<'a> Trials<'a> {
         (!self.is_spent()).then_some(())?;
         let checks = [Check::Memory, Check::Uninit, Check::Sync, Check::Race].into_iter().filter(|_| is_checked);
         let seed = self.rerun.locator.settings.seed;
-        let options =
-            Options { checks: checks.collect(), seed, footprint: true, trial: Some(trial), ..Options::default() };
+        let options = Options {
+            checks: checks.collect(),
+            seed,
+            footprint: crate::Footprinted::Everything,
+            trial: Some(trial),
+            ..Options::default()
+        };
         let mut checked = None;
         self.rerun.rehearse(&mut |memory| checked = Some(crate::run(launch, memory, options, &Control::default())));
         let Checked { outcome, mut footprint, shared_reach, .. } = checked?;

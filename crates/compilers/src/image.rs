@@ -20,7 +20,7 @@ pub fn units(bytes: &[u8]) -> Result<Vec<String>, Error> {
     } else if !bytes.starts_with(&elf::ELFMAG) {
         let text = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
         Ok(String::from_utf8_lossy(text).split(SEPARATOR).map(str::to_owned).collect())
-    } else if bytes.get(MACHINE) == Some(&elf::EM_X86_64.to_le_bytes()) {
+    } else if bytes.get(MACHINE) == Some(&process::processor::ELF_MACHINE.to_le_bytes()) {
         Ok(fatbin::in_elf(bytes)?.into_iter().map(units).collect::<Result<Vec<_>, _>>()?.concat())
     } else {
         Err(Error::NoPtx(Vec::new()))

@@ -60,9 +60,14 @@ impl Link {
         }
         let limit = crate::register_limit(self.options.iter().map(CString::as_c_str));
         units.iter_mut().for_each(|unit| ptx::notes::add_options(unit, &limit));
-        // A real driver cannot load several units as one image, and an archive is mostly the device runtime.
         let stands_alone = units.len() == 1 && !self.inputs.iter().any(|(_, bytes)| image::is_archive(bytes));
-        (stands_alone || SETTINGS.as_ref()?.device == Device::Cpu).then(|| image::link(&units))
+        if !stands_alone && SETTINGS.as_ref()?.device == Device::Gpu {
+            // A real driver loads only one unit. An empty second one has the first's calls looked at, too.
+            units.push(".version 7.0".to_owned());
+            units = vec![ptx::link(&units).ok()?.to_string()];
+            ptx::notes::add_options(&mut units[0], &limit);
+        }
+        Some(image::link(&units))
     }
 
     /// The PTX that link-time optimization makes of `inputs`.

@@ -23,9 +23,9 @@ pub(crate) use call;
 
 /// `dlvsym` with no version would do, but only `dlsym` takes a symbol's default one.
 fn symbol(library: *mut c_void, name: &CStr) -> Option<usize> {
-    // SAFETY: every glibc for x86-64 has this version of `dlsym`, and `library` is open.
+    // SAFETY: every glibc has this version of `dlsym`, and `library` is open.
     unsafe {
-        let dlsym = libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
+        let dlsym = libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), process::processor::DLSYM_VERSION.as_ptr());
         let dlsym = std::mem::transmute::<*mut c_void, extern "C" fn(*mut c_void, *const c_char) -> usize>(dlsym);
         Some(dlsym(library, name.as_ptr())).filter(|address| *address != 0)
     }

@@ -2,19 +2,22 @@
 
 use crate::collect::Policy;
 use crate::compile::{self, Sources};
+use crate::files;
+use crate::merge::{self, MergeOptions};
 use crate::run::{Job, Target};
 use crate::suppress::Suppressions;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, ValueEnum, ValueHint, value_parser};
 use clap_complete::Shell;
-use report::render::{Format, printable};
-use report::{Check, Checks, Device, Kind, Settings};
+use report::render::printable;
+use report::{Check, Device, Kind, Question, Settings};
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const MAX_DEVICES: i64 = 16;
+const ALL_WARNINGS: &str = "warnings";
 
 const RUN_HELP: &str = "\
 nvcc's options that start with one dash (-I, -D, -l, -L, -std, -arch, -rdc, ...) work as they are.
@@ -22,7 +25,7 @@ nvcc's options that start with one dash (-I, -D, -l, -L, -std, -arch, -rdc, ...)
 Exit status:
   66   an error was found
   125  no error was found, but the check was not completed
-  2    wrong usage
+  2    wrong usage, or `--why` names no element
   otherwise the program's own
 
 cuwhy runs the program with your rights. It is no sandbox.";
@@ -44,13 +47,24 @@ pub enum Command {
     /// Compile and check CUDA sources, or check a command and all its children
     #[command(after_help = RUN_HELP, args_override_self = true)]
     #[command(
-        override_usage = "cuwhy run [OPTIONS] FILE.cu [MORE SOURCES] [-- ARGS]\n       cuwhy run [OPTIONS] PROGRAM [ARGS]"
+        override_usage = "cuwhy run [OPTIONS] FILE.cu [MORE SOURCES] [-- ARGS]\n       cuwhy run [OPTIONS] PROGRAM [ARGS]\n       cuwhy run [OPTIONS] FILE.launch"
     )]
     Run(Box<RunOptions>),
     /// Print a diff that was built, run and found to remove a finding
     #[command(after_help = FIX_HELP, args_override_self = true)]
     #[command(override_usage = "cuwhy fix [OPTIONS] FILE.cu [MORE SOURCES] [-- ARGS]")]
     Fix(Box<FixOptions>),
+    /// Step through kernels, forwards and backwards, at a prompt that reads stdin
+    #[command(after_help = "At the prompt, `help` lists the commands.", args_override_self = true)]
+    #[command(
+        override_usage = "cuwhy debug [OPTIONS] FILE.cu [MORE SOURCES] [-- ARGS]\n       cuwhy debug [OPTIONS] PROGRAM|SCRIPT.py [ARGS]\n       cuwhy debug [OPTIONS] FILE.launch"
+    )]
+    Debug(Box<DebugOptions>),
+    /// The debugger for editors: the Debug Adapter Protocol on stdin and stdout
+    Dap,
+    /// Make one report and one exit status of the JSON reports of several ranks or shards
+    #[command(after_help = merge::HELP)]
+    Merge(MergeOptions),
     /// Say what a kind of finding is, or what lies behind a CUDA error
     #[command(after_help = format!("Kinds:\n  {}", kind_names().join("\n  ")))]
     Explain {
@@ -71,18 +85,38 @@ pub enum Command {
     Assemble { request: String },
     #[command(hide = true)]
     DebugPtx { build: PathBuf },
+    #[command(hide = true)]
+    OpenLaunch { file: PathBuf },
 }
 
 #[derive(Args)]
 pub struct RunOptions {
-    /// What to check [default: all that the device has]
+    /// What to check [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = check_names())]
     checks: Vec<Check>,
+    /// Say who last wrote an element, such as 'd_out[17]', and from what; may be repeated
+    #[arg(long, value_name = "NAME[INDEX]")]
+    why: Vec<Question>,
+    /// Write each launch with a finding to a file in DIR, with its data, for `cuwhy run FILE` or `cuwhy debug FILE`
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    save_launch: Option<PathBuf>,
+    /// On a GPU, replay all the launches just before and after launch N, counted from 1
+    #[arg(long, value_name = "N")]
+    replay_around: Option<u32>,
+    /// Leave findings and answers to the reports, and print only the rest
+    #[arg(long, requires = "report")]
+    quiet: bool,
     #[command(flatten)]
     shared: SharedOptions,
     /// Pass FLAG to nvcc; may be repeated
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     nvcc_flag: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct DebugOptions {
+    #[command(flatten)]
+    run: RunOptions,
 }
 
 #[derive(Args)]
@@ -103,12 +137,15 @@ pub struct SharedOptions {
     /// Check on the CPU emulator or on a real GPU
     #[arg(long, default_value = "cpu", env = "CUWHY_DEVICE")]
     device: DeviceName,
-    /// Write a report: .json, .sarif, .html or .txt; may be repeated
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = report_path)]
+    /// Write a report: .json, .sarif, .html or .txt; may be repeated. %q{RANK} in the name is the process's rank
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, value_parser = files::report_path)]
     report: Vec<PathBuf>,
     /// Read suppressions from FILE [default: the nearest cuwhy.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Count the warnings of these kinds as errors, or all `warnings`
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = deniable(), hide_possible_values = true)]
+    deny: Vec<String>,
     /// Stop the program after this long, and show where it was
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
@@ -148,6 +185,10 @@ fn check_names() -> impl TypedValueParser<Value = Check> {
     PossibleValuesParser::new(Check::ALL.iter().map(|check| check.name())).try_map(|name| name.parse())
 }
 
+fn deniable() -> PossibleValuesParser {
+    PossibleValuesParser::new(kind_names().into_iter().chain([ALL_WARNINGS]))
+}
+
 fn architectures() -> impl TypedValueParser<Value = u32> {
     let names = PossibleValuesParser::new(["sm_75", "sm_80", "sm_86", "sm_89", "sm_90"]);
     names.try_map(|name| name.trim_start_matches("sm_").parse())
@@ -160,19 +201,19 @@ fn kind_names() -> Vec<&'static str> {
 /// `None` for the compute-sanitizer form.
 pub fn parse(words: &[OsString]) -> Option<Command> {
     let words = match words.get(1).map(|word| word.to_string_lossy()).as_deref() {
-        Some(name @ ("run" | "fix")) => [&words[..2], &sort_words(name, &words[2..])].concat(),
+        Some(name @ ("run" | "fix" | "debug")) => [&words[..2], &sort_words(name, &words[2..])].concat(),
         None | Some("help" | "-h" | "--help" | "-V" | "--version") => words.to_vec(),
         Some(name) => Command::command().find_subcommand(name).map(|_| words.to_vec())?,
     };
     Some(Command::parse_from(words))
 }
 
-/// Brings the words after `run` or `fix` into the form `OPTIONS -- PROGRAM ARGS` or `OPTIONS -- SOURCES -- ARGS`.
+/// Brings the words after `run`, `fix` or `debug` into the form `OPTIONS -- PROGRAM ARGS` or `OPTIONS -- SOURCES -- ARGS`.
 ///
 /// nvcc's options have one dash and may follow the sources, which no general parser expects.
 fn sort_words(command: &str, words: &[OsString]) -> Vec<OsString> {
     let all = Command::command();
-    let own = all.find_subcommand(command).expect("both commands exist");
+    let own = all.find_subcommand(command).expect("these commands exist");
     let (mut options, mut operands) = (Vec::new(), Vec::new());
     let mut words = words.iter().cloned();
     while let Some(word) = words.next() {
@@ -206,7 +247,7 @@ fn sort_words(command: &str, words: &[OsString]) -> Vec<OsString> {
 }
 
 impl SharedOptions {
-    /// With all the checks that the device has.
+    /// With all checks.
     pub fn job(&self) -> Job {
         let device = match self.device {
             DeviceName::Cpu => Device::Cpu,
@@ -215,6 +256,8 @@ impl SharedOptions {
         if device == Device::Gpu && self.emulate.is_some() {
             usage_error("`--emulate` is for the CPU emulator; leave out `--device gpu`");
         }
+        let is_denied = |kind: &Kind| self.deny.iter().any(|name| name == ALL_WARNINGS || name == kind.name());
+        let denied = Kind::ALL.iter().copied().filter(is_denied).collect();
         Job {
             settings: Settings {
                 seed: self.seed,
@@ -229,9 +272,10 @@ impl SharedOptions {
             timeout: self.timeout,
             suppressions: Suppressions::from_config(self.config.as_deref())
                 .unwrap_or_else(|problem| usage_error(problem)),
-            policy: Policy { allows_no_cuda: self.require_cuda_init == Answer::No, ..Policy::default() },
+            policy: Policy { allows_no_cuda: self.require_cuda_init == Answer::No, denied, ..Policy::default() },
             preloads: Vec::new(),
             is_unattended: false,
+            tether: None,
         }
     }
 
@@ -251,17 +295,73 @@ impl SharedOptions {
             job.target = Target::Sources(Sources { files, flags: nvcc_flags.to_vec() });
         } else if let Some(flag) = nvcc_flags.first() {
             usage_error(format!("`{flag}` is for nvcc, but `{}` is no source file", OsStr::display(&words[0])));
+        } else if Path::new(&words[0]).extension() == Some(Settings::LAUNCH_EXTENSION.as_ref()) {
+            if words.len() > 1 || job.settings.device == Device::Gpu {
+                usage_error("a saved launch runs on the CPU emulator, and takes no arguments");
+            }
+            job.target = Target::SavedLaunch(words[0].clone());
         }
         job
     }
 }
 
 impl RunOptions {
-    pub fn job(self) -> Job {
+    pub fn job(&self) -> Job {
         let mut job = self.shared.job_with(&self.nvcc_flag);
         if !self.checks.is_empty() {
-            select_checks(&mut job.settings, self.checks.into());
+            job.settings.checks = self.checks.clone().into();
         }
+        if !self.why.is_empty() && job.settings.device == Device::Gpu {
+            usage_error("only the CPU emulator can answer `--why`; leave out `--device gpu`");
+        }
+        if self.replay_around.is_some() && job.settings.device != Device::Gpu {
+            usage_error("`--replay-around` is for `--device gpu`; the emulator checks every launch in full");
+        }
+        job.settings.saved_launches = self.save_launch.as_ref().map(|directory| {
+            let made = std::fs::create_dir_all(directory).and_then(|()| directory.canonicalize());
+            made.unwrap_or_else(|error| usage_error(format!("cannot make `{}`: {error}", directory.display())))
+        });
+        job.settings.replay_around = self.replay_around;
+        job.settings.questions = self.why.clone();
+        job.policy.is_quiet = self.quiet;
+        job
+    }
+}
+
+impl DebugOptions {
+    /// The Python script among the words that name the program.
+    pub fn script(&self) -> Option<&OsString> {
+        self.run
+            .shared
+            .program
+            .iter()
+            .take_while(|word| *word != "--")
+            .find(|word| Path::new(word).extension() == Some("py".as_ref()))
+    }
+
+    /// The source files that the command line names.
+    pub fn sources(&self) -> Vec<String> {
+        let compiled = self.run.shared.program.iter().take_while(|word| compile::is_input(Path::new(word)));
+        let sources = compiled.filter(|word| compile::is_source(Path::new(word))).chain(self.script());
+        sources.map(|word| word.to_string_lossy().into_owned()).collect()
+    }
+
+    pub fn job(&self) -> Job {
+        let mut job = self.run.job();
+        if job.settings.device == Device::Gpu {
+            usage_error("only the CPU emulator can be debugged; leave out `--device gpu`");
+        } else if let Some(missing) = self.sources().iter().find(|file| !Path::new(file).is_file()) {
+            usage_error(format!("there is no file `{missing}`"));
+        }
+        match &mut job.target {
+            Target::Sources(sources) if sources.flags.iter().any(|flag| flag == "-G") => {}
+            Target::Sources(sources) => sources.flags.push("-G".into()),
+            Target::Program(program) if Some(&*program) == self.script() => {
+                job.arguments.insert(0, std::mem::replace(program, "python3".into()));
+            }
+            Target::Program(_) | Target::SavedLaunch(_) => {}
+        }
+        job.settings.is_debugged = true;
         job
     }
 }
@@ -269,7 +369,7 @@ impl RunOptions {
 impl FixOptions {
     pub fn job(&self) -> Job {
         let job = self.shared.job_with(&self.nvcc_flag);
-        if let Target::Program(program) = &job.target {
+        if let Target::Program(program) | Target::SavedLaunch(program) = &job.target {
             usage_error(format!(
                 "`cuwhy fix` builds the program itself, and `{}` is no source file",
                 program.display()
@@ -290,23 +390,9 @@ pub fn completions(shell: Shell) -> String {
     String::from_utf8_lossy(&script).into_owned()
 }
 
-pub fn select_checks(settings: &mut Settings, checks: Checks) {
-    if let Some(missing) = checks.iter().find(|&check| !Checks::of(settings.device).contains(check)) {
-        usage_error(format!("only the CPU emulator has the `{missing}` check; leave out `--device gpu`"));
-    }
-    settings.checks = checks;
-}
-
 pub fn usage_error(problem: impl Display) -> ! {
     eprintln!("error: {}\n\nFor more information, try 'cuwhy help'.", printable(&problem.to_string()));
     std::process::exit(crate::EXIT_USAGE)
-}
-
-/// Refuses now what would fail only after a long run.
-fn report_path(text: &str) -> Result<PathBuf, &'static str> {
-    let path = PathBuf::from(text);
-    Format::of(&path).ok_or("the name must end in .json, .sarif, .html or .txt")?;
-    Ok(path)
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -1,7 +1,9 @@
 //! Merges the events of all processes into one report, and shows each finding as it comes.
 
+use crate::answers::Answers;
 use crate::assemble::Assembler;
 use crate::console::Console;
+use crate::debug::{Happening, Tether};
 use crate::inbox::Letter;
 use crate::processes::Processes;
 use crate::suppress::Suppressions;
@@ -15,9 +17,6 @@ use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-/// Unchecked kernels that the summary names; the report has them all.
-const NAMED_KERNELS: usize = 5;
-
 /// A launch's progress is shown once it has run for about this long.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -30,7 +29,11 @@ pub struct Policy {
     pub process_names: Vec<Regex>,
     /// Leaks and failed calls are errors, even those that a correct program may have.
     pub strict: bool,
+    /// The kinds whose warnings count as errors.
+    pub denied: Vec<Kind>,
     pub hide_warnings: bool,
+    /// Findings and answers go to the reports alone.
+    pub is_quiet: bool,
     pub print_limit: Option<usize>,
     /// For `cuwhy fix`, which tests them.
     pub keeps_untested_fixes: bool,
@@ -50,11 +53,15 @@ pub struct Collector {
     pub root: u32,
     pub processes: Processes,
     pub assembler: Assembler,
+    pub tether: Option<Tether>,
     suppressions: Suppressions,
     policy: Policy,
     slots: HashMap<(u32, u64), Slot>,
     /// The errors that each process has run into since its last [`Event::Recap`].
     recent: HashMap<u32, BTreeSet<usize>>,
+    /// The same for the entries of the report's answers.
+    recent_answers: HashMap<u32, Vec<usize>>,
+    answers: Answers,
     /// Checks that are off, but whose faults the program ran into.
     unasked: BTreeSet<Check>,
     notes: BTreeSet<String>,
@@ -84,12 +91,15 @@ impl Collector {
             root: 0,
             processes: Processes::default(),
             assembler: Assembler::default(),
+            tether: None,
             masked: Vec::new(),
             last_look: (Instant::now(), 0),
             suppressions,
             policy,
             slots: HashMap::new(),
             recent: HashMap::new(),
+            recent_answers: HashMap::new(),
+            answers: Answers::default(),
             unasked: BTreeSet::new(),
             notes: BTreeSet::new(),
         }
@@ -126,6 +136,11 @@ impl Collector {
             }
             _ if !is_heard => {}
             Event::Attached => {}
+            Event::Launch => {
+                if let Some(tether) = &self.tether {
+                    tether.tell(Happening::Launch(process, connection));
+                }
+            }
             Event::Pulse => match file.and_then(|file| SharedPulse::open(&file).ok()) {
                 Some(pulse) => self.processes.add_pulse(process, pulse),
                 None => self.lost_event(),
@@ -135,6 +150,11 @@ impl Collector {
                 if let Some(slot) = self.finding(process, *finding) {
                     self.slots.insert((process, id), slot);
                     self.note_recent(process, id);
+                    if let (Some(tether), Slot::Reported(index)) = (&self.tether, slot) {
+                        let Finding { kind, severity, message, .. } = &self.report.findings[index];
+                        let (headline, is_error) = (format!("{kind}: {message}"), *severity == Severity::Error);
+                        tether.tell(Happening::Finding { process, id, headline, is_error });
+                    }
                 }
             }
             Event::Repeat { id, times } => match self.slots.get(&(process, id)) {
@@ -145,10 +165,30 @@ impl Collector {
                 Some(&Slot::Suppressed(index)) => self.report.suppressed[index].count += times,
                 None => {}
             },
+            Event::Leaked { id, more } => {
+                if let Some(&Slot::Reported(index)) = self.slots.get(&(process, id)) {
+                    let leaked = &mut self.report.findings[index].leaked;
+                    *leaked = leaked.map(|earlier| earlier.plus(more));
+                }
+            }
+            Event::Answers(question, mut answers) => {
+                answers.iter_mut().for_each(|answer| answer.shorten_paths(&self.settings));
+                self.answers.add(question, answers);
+            }
+            Event::TestAnswer(mut answer) => {
+                answer.shorten_paths(&self.settings);
+                self.recent_answers.entry(process).or_default().push(self.report.answers.len());
+                self.report.answers.push(*answer);
+            }
             Event::Recap => {
+                let answers = self.recent_answers.remove(&process).unwrap_or_default();
+                let answers = answers.into_iter().map(|index| Terminal::PLAIN.answer(&self.report.answers[index]));
                 let recent = self.recent.remove(&process).unwrap_or_default();
-                let text: String =
-                    recent.into_iter().map(|index| Terminal::PLAIN.finding(&self.report.findings[index])).collect();
+                let text: String = recent
+                    .into_iter()
+                    .map(|index| Terminal::PLAIN.finding(&self.report.findings[index]))
+                    .chain(answers)
+                    .collect();
                 // A process that has died meanwhile needs no answer.
                 let _ = connection.write_all(text.as_bytes());
             }
@@ -186,7 +226,8 @@ impl Collector {
         if !self.is_wanted(&finding, &program) {
             return None;
         }
-        if self.policy.strict && (finding.kind == Kind::Leak || is_failed_call(&finding)) {
+        let is_strict = self.policy.strict && (finding.kind == Kind::Leak || is_failed_call(&finding));
+        if is_strict || self.policy.denied.contains(&finding.kind) {
             finding.severity = Severity::Error;
         }
         let related = finding.related.iter_mut().map(|related| &mut related.location);
@@ -201,11 +242,13 @@ impl Collector {
             self.report.suppressed.push(finding);
             return Some(Slot::Suppressed(self.report.suppressed.len() - 1));
         }
-        if let Some(index) = self.report.findings.iter().position(|earlier| is_same_mistake(earlier, &finding)) {
-            self.report.findings[index].count += finding.count;
+        // Each process reports a mistake once; this merges ranks and tests that run the same code.
+        let is_repeated = |earlier: &Finding| earlier.process != finding.process && earlier.is_same_mistake(&finding);
+        if let Some(index) = self.report.findings.iter().position(is_repeated) {
+            self.report.findings[index].add_repeat(&finding);
             return Some(Slot::Reported(index));
         }
-        let hidden = self.policy.hide_warnings && finding.severity == Severity::Warning;
+        let hidden = self.policy.is_quiet || self.policy.hide_warnings && finding.severity == Severity::Warning;
         if !hidden && self.policy.print_limit.is_none_or(|limit| self.report.findings.len() < limit) {
             let mut shown = finding.clone();
             if process != self.root {
@@ -265,29 +308,27 @@ impl Collector {
     pub fn finish(&mut self) {
         self.console.status(None);
         self.account_for_silence();
+        for question in self.settings.questions.iter().filter(|_| self.report.program_status.is_some()) {
+            for answer in self.answers.to(question) {
+                if !self.policy.is_quiet {
+                    self.console.answer(&answer);
+                }
+                self.report.answers.push(answer);
+            }
+        }
         self.report.processes = self.processes.count();
         self.report.launches = self.processes.launches();
         self.report.operators = self.processes.operators();
         self.report.library_calls = self.processes.library_calls();
-        for spot in &self.report.blind_spots {
-            self.console.remark(&format!("not checked: {spot}"));
+        let replays = self.settings.device == report::Device::Gpu && self.settings.checks.replayed().next().is_some();
+        self.report.replayed = replays.then(|| self.processes.replayed());
+        if self.report.complete {
+            self.report.unused_suppressions = self.suppressions.unused();
         }
         for check in &self.unasked {
             self.console.remark(&format!("the program has a fault that the `{check}` check would show"));
         }
-        let unchecked = &self.report.unchecked_kernels;
-        if !unchecked.is_empty() {
-            let named = unchecked.iter().take(NAMED_KERNELS).map(|it| format!("\n`{}`: {}", it.kernel, it.reason));
-            let more = (unchecked.len() > NAMED_KERNELS).then(|| "\n... (a JSON report names them all)".to_owned());
-            let list: String = named.chain(more).collect();
-            self.console.remark(&format!("{} ran unchecked:{list}", counted(unchecked.len() as u64, "kernel")));
-        }
-        if self.report.complete {
-            self.report.unused_suppressions = self.suppressions.unused();
-        }
-        for unused in &self.report.unused_suppressions {
-            self.console.remark(&format!("unused suppression: {unused}"));
-        }
+        self.console.caveats(&self.report);
         if let Some(limit) = self.policy.print_limit.filter(|&limit| self.report.findings.len() > limit) {
             let rest = counted((self.report.findings.len() - limit) as u64, "more finding");
             self.console.remark(&format!("{rest} not shown; raise --print-limit"));
@@ -299,12 +340,4 @@ impl Collector {
 pub fn is_failed_call(finding: &Finding) -> bool {
     matches!(finding.kind, Kind::ApiError | Kind::InvalidLaunch)
         || finding.call.as_ref().is_some_and(|call| call.status != 0)
-}
-
-/// Each process reports a mistake once; this merges ranks and tests that run the same code.
-fn is_same_mistake(earlier: &Finding, later: &Finding) -> bool {
-    let same_place =
-        earlier.location == later.location && (later.location.is_some() || earlier.message == later.message);
-    let same_fault = (earlier.kind, earlier.severity, &earlier.kernel) == (later.kind, later.severity, &later.kernel);
-    earlier.process != later.process && same_place && same_fault
 }

@@ -1,11 +1,14 @@
 //! Where cuwhy's own words go.
 
-use report::render::{Terminal, counted, printable};
-use report::{Finding, Incomplete, Pulse};
+use report::render::{Report, Terminal, counted, printable};
+use report::{Answer, Finding, Incomplete, Pulse};
 use std::env;
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// Unchecked kernels that the summary names; the report has them all.
+const NAMED_KERNELS: usize = 5;
 const CLEAR_LINE: &str = "\r\x1b[K";
 
 pub struct Console {
@@ -18,14 +21,26 @@ pub struct Console {
     progress_shown: bool,
 }
 
+fn can_redraw(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+pub fn style_for(stream: impl IsTerminal + AsFd) -> Terminal {
+    let set = |name| env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");
+    let colour = !set("NO_COLOR") && (can_redraw(&stream) || set("CLICOLOR_FORCE"));
+    let width = rustix::termios::tcgetwinsize(stream).ok().map(|size| usize::from(size.ws_col));
+    Terminal { colour, width: width.filter(|&width| width > 0) }
+}
+
 impl Console {
     pub fn stderr() -> Self {
-        let set = |name| env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0");
-        let interactive = io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb");
-        let colour = !set("NO_COLOR") && (interactive || set("CLICOLOR_FORCE"));
-        let width = rustix::termios::tcgetwinsize(io::stderr()).ok().map(|size| usize::from(size.ws_col));
-        let style = Terminal { colour, width: width.filter(|&width| width > 0) };
-        Self { style, interactive, ..Self::prefixed(Box::new(io::stderr()), String::new()) }
+        let interactive = can_redraw(&io::stderr());
+        Self { style: style_for(io::stderr()), interactive, ..Self::prefixed(Box::new(io::stderr()), String::new()) }
+    }
+
+    /// For words that another thread passes on, to stderr if `keeps_style`.
+    pub fn redirected(self, sink: Box<dyn Write>, keeps_style: bool) -> Self {
+        Self { style: if keeps_style { self.style } else { Terminal::PLAIN }, ..Self::prefixed(sink, String::new()) }
     }
 
     pub fn prefixed(sink: Box<dyn Write>, prefix: String) -> Self {
@@ -36,12 +51,33 @@ impl Console {
         self.print(&(self.style.finding(finding) + "\n"));
     }
 
+    pub fn answer(&mut self, answer: &Answer) {
+        self.print(&(self.style.answer(answer) + "\n"));
+    }
+
     pub fn incomplete(&mut self, incomplete: &Incomplete) {
         self.print(&(self.style.incomplete(incomplete) + "\n"));
     }
 
     pub fn remark(&mut self, text: &str) {
         self.print(&self.style.remark(text));
+    }
+
+    /// Says what a report leaves unchecked, and which suppressions it had no use for.
+    pub fn caveats(&mut self, report: &Report) {
+        for spot in &report.blind_spots {
+            self.remark(&format!("not checked: {spot}"));
+        }
+        let unchecked = &report.unchecked_kernels;
+        if !unchecked.is_empty() {
+            let named = unchecked.iter().take(NAMED_KERNELS).map(|it| format!("\n`{}`: {}", it.kernel, it.reason));
+            let more = (unchecked.len() > NAMED_KERNELS).then(|| "\n... (a JSON report names them all)".to_owned());
+            let list: String = named.chain(more).collect();
+            self.remark(&format!("{} ran unchecked:{list}", counted(unchecked.len() as u64, "kernel")));
+        }
+        for unused in &report.unused_suppressions {
+            self.remark(&format!("unused suppression: {unused}"));
+        }
     }
 
     /// Prints lines that are safe for a terminal already.

@@ -18,9 +18,12 @@ const DRIVER_NAMES: [&str; 2] = ["libcuda.so", "libcuda.so.1"];
 static PYTHON_FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
 /// Findings skip the frames of a directory of this name.
 const PYTHON_DIRECTORY: &str = "site-packages";
+/// The emulator guards managed and pinned memory by pages of this size. Some kernels for AArch64 have larger ones.
+const PAGE_BYTES: usize = 4096;
 const KEPT_LIBRARIES: usize = 4;
 /// A memory pool hides overflows, and machine code cannot be checked.
-const GPU_DEFAULTS: [&str; 2] = ["PYTORCH_NO_CUDA_MEMORY_CACHING", "CUPY_COMPILE_WITH_PTX"];
+const GPU_DEFAULTS: [(&str, &str); 2] =
+    [("PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync"), ("CUPY_COMPILE_WITH_PTX", "1")];
 
 /// Unpacks the device's library into the cache and returns its path. The emulator's is also there under
 /// the names of NVIDIA's libraries.
@@ -31,6 +34,11 @@ pub fn library(cache: &Cache, device: Device) -> Result<PathBuf> {
     if rustix::fs::statvfs(&cache.root).is_ok_and(forbids_code) {
         let problem = format!("the cache `{}` is mounted noexec, so cuwhy's library cannot load", cache.root.display());
         return Err(failure(problem, "set XDG_CACHE_HOME to a place that is not mounted noexec"));
+    }
+    if device == Device::Cpu && rustix::param::page_size() != PAGE_BYTES {
+        let problem =
+            format!("the emulator needs pages of 4 KiB, and this kernel has {} KiB", rustix::param::page_size() >> 10);
+        return Err(failure(problem, "use a kernel or a virtual machine with pages of 4 KiB"));
     }
     let directory = cache.root.join("library").join(name);
     unpack(&directory, device, other.as_deref()).context("cannot unpack cuwhy's library into the cache")?;
@@ -123,8 +131,13 @@ fn variables(directory: &Path, device: Device) -> Vec<Variable> {
         variable("PYTHONPATH", &directory.join(PYTHON_DIRECTORY), Placement::First),
     ];
     match device {
-        Device::Cpu => variables.push(variable("LD_LIBRARY_PATH", directory, Placement::Front)),
-        Device::Gpu => variables.extend(GPU_DEFAULTS.map(|name| variable(name, "1".as_ref(), Placement::Default))),
+        Device::Cpu => variables.extend([
+            variable("LD_LIBRARY_PATH", directory, Placement::Front),
+            variable("NVTX_INJECTION64_PATH", &directory.join(LIBRARY_NAME), Placement::Default),
+        ]),
+        Device::Gpu => {
+            variables.extend(GPU_DEFAULTS.map(|(name, value)| variable(name, value.as_ref(), Placement::Default)))
+        }
     }
     variables
 }

@@ -1,4 +1,4 @@
-//! What only a loaded library can say about this machine: its GPU, and the vector instructions that the emulator uses.
+//! What only a loaded library can do: tell of the GPU and of the emulator's vector instructions, and run a saved launch.
 #![allow(unsafe_code)]
 
 use libloading::Library;
@@ -51,4 +51,12 @@ pub fn vector_backend(library: &Path) -> Option<String> {
         let ask = library.get::<extern "C" fn() -> *const c_char>(b"cuwhy_vector_backend").ok()?;
         Some(CStr::from_ptr(ask()).to_string_lossy().into_owned())
     }
+}
+
+/// In a process that `cuwhy run` has started: has the preloaded library run a saved launch. Gives the exit status.
+pub fn open_launch(file: &Path) -> i32 {
+    let (own, path) = (libloading::os::unix::Library::this(), file.as_os_str().as_encoded_bytes());
+    // SAFETY: this is the function's signature in the preload crate, which reads so many bytes of the path.
+    let open = unsafe { own.get::<extern "C" fn(*const u8, usize) -> c_int>(b"cuwhy_open_launch") };
+    if open.is_ok_and(|open| open(path.as_ptr(), path.len()) == 0) { 0 } else { crate::EXIT_INCOMPLETE }
 }

@@ -1,19 +1,23 @@
 //! The `cuwhy` command: builds a program, starts it with the checker inside, and reports what all its processes find.
 
+mod answers;
 mod args;
 mod assemble;
 mod cache;
 mod collect;
 mod compile;
 mod console;
+mod debug;
 mod descendants;
 mod doctor;
 mod failure;
+mod files;
 mod fix;
 mod inbox;
 mod inject;
 mod machine;
 mod manual;
+mod merge;
 mod processes;
 mod run;
 mod sanitizer;
@@ -47,6 +51,9 @@ fn subcommand(command: Command) -> Result<i32> {
     let text = match command {
         Command::Run(options) => return Ok(run::main(options.job())),
         Command::Fix(options) => return fix::main(&|| options.job(), options.write),
+        Command::Debug(options) => return Ok(debug::prompt::main(*options)),
+        Command::Merge(options) => return Ok(merge::main(options)),
+        Command::Dap => return Ok(debug::dap::main()),
         Command::Doctor => return Ok(doctor::main()),
         Command::Explain { markdown: true, .. } => manual::markdown(),
         Command::Explain { topic, .. } => {
@@ -55,6 +62,7 @@ fn subcommand(command: Command) -> Result<i32> {
         Command::Compiler => format!("{}\n", toolkit::Compiler::find_or_fetch(&cache::Cache::open()?)?.nvcc.display()),
         Command::Completions { shell } => args::completions(shell),
         Command::Assemble { request } => return assemble::main(&request).map(|()| 0),
+        Command::OpenLaunch { file } => return Ok(machine::open_launch(&file)),
         Command::DebugPtx { build } => {
             compile::debug_ptx(&build)?.iter().map(|path| format!("{}\n", path.display())).collect()
         }

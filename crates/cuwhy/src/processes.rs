@@ -1,7 +1,7 @@
 //! The processes that use CUDA, and what each would leave unsaid if it ended now.
 
 use crate::descendants;
-use report::{Finding, Pulse, SharedPulse};
+use report::{Finding, Pulse, Replayed, SharedPulse};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,6 +16,7 @@ pub struct Processes {
     past_launches: u64,
     past_operators: u64,
     past_library_calls: u64,
+    past_replayed: Replayed,
     /// Findings whose explanation has not come yet, by process.
     pub provisional: BTreeMap<u32, Vec<Finding>>,
 }
@@ -41,6 +42,7 @@ impl Processes {
                 self.past_launches += pulse.launches.load(Relaxed);
                 self.past_operators += pulse.operators.load(Relaxed);
                 self.past_library_calls += pulse.library_calls.load(Relaxed);
+                self.past_replayed = self.past_replayed.plus(pulse.replayed.read());
             }
         }
     }
@@ -55,6 +57,10 @@ impl Processes {
 
     pub fn library_calls(&self) -> u64 {
         self.past_library_calls + self.pulses.iter().map(|(_, pulse)| pulse.library_calls.load(Relaxed)).sum::<u64>()
+    }
+
+    pub fn replayed(&self) -> Replayed {
+        self.pulses.iter().map(|(_, pulse)| pulse.replayed.read()).fold(self.past_replayed, Replayed::plus)
     }
 
     pub fn interrupt_launches(&self) {

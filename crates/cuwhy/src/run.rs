@@ -4,11 +4,12 @@ use crate::cache::{self, Cache};
 use crate::collect::{Collector, Policy};
 use crate::compile::{self, Sources};
 use crate::console::Console;
-use crate::failure::{Result, failure};
+use crate::debug::Tether;
+use crate::failure::{Context, Result, failure};
 use crate::supervise::Supervisor;
 use crate::suppress::Suppressions;
-use crate::{EXIT_FINDINGS, EXIT_INCOMPLETE, assemble, inject, machine, toolkit};
-use report::render::{Format, Report};
+use crate::{EXIT_FINDINGS, EXIT_INCOMPLETE, EXIT_USAGE, assemble, files, inject, machine, toolkit};
+use report::render::Report;
 use report::{Address, Cause, Device, Incomplete, Settings, Severity};
 use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
@@ -24,6 +25,7 @@ const MAX_TEMP_DIR_BYTES: usize = 80;
 pub enum Target {
     Sources(Sources),
     Program(OsString),
+    SavedLaunch(OsString),
 }
 
 pub struct Job {
@@ -38,11 +40,17 @@ pub struct Job {
     pub preloads: Vec<OsString>,
     /// It is one of several runs: the program's output is discarded, and it reads stdin only if that is a file.
     pub is_unattended: bool,
+    pub tether: Option<Tether>,
 }
 
 /// `cuwhy run`. Returns the exit status.
 pub fn main(job: Job) -> i32 {
-    let (report, mut console) = check(job, Console::stderr());
+    let (report, console) = check(job, Console::stderr());
+    conclude(&report, console)
+}
+
+/// Says the closing line, and returns the exit status.
+pub fn conclude(report: &Report, mut console: Console) -> i32 {
     if report.complete && report.processes == 0 {
         console.remark("the program made no CUDA call, so there was nothing to check");
     } else if let Some(first) = report.findings.first() {
@@ -52,6 +60,7 @@ pub fn main(job: Job) -> i32 {
     }
     match report.program_status {
         _ if report.count(Severity::Error) > 0 => EXIT_FINDINGS,
+        Some(0) if report.complete && report.answers.iter().any(|answer| !answer.answered) => EXIT_USAGE,
         Some(status) if report.complete => status,
         _ => EXIT_INCOMPLETE,
     }
@@ -61,20 +70,21 @@ pub fn main(job: Job) -> i32 {
 pub fn check(mut job: Job, console: Console) -> (Report, Console) {
     let named: Vec<&OsStr> = match &job.target {
         Target::Sources(sources) => sources.files.iter().map(|file| file.as_os_str()).collect(),
-        Target::Program(program) => vec![program],
+        Target::Program(program) | Target::SavedLaunch(program) => vec![program],
     };
     let words = named.into_iter().chain(job.arguments.iter().map(OsString::as_os_str));
     let command = words.map(|word| word.to_string_lossy().into_owned()).collect();
     let (suppressions, policy) = (std::mem::take(&mut job.suppressions), std::mem::take(&mut job.policy));
     let mut collector = Collector::new(command, job.settings.clone(), suppressions, policy, console);
+    collector.tether = job.tether.take();
+    collector.report.rank = files::rank();
     write_placeholders(&job.reports, &collector.report);
     if let Err(failure) = execute(&job, &mut collector) {
         collector.incomplete(*failure);
     }
     collector.finish();
     for path in &job.reports {
-        let format = Format::of(path).expect("the option's parser has checked it");
-        if let Err(failure) = cache::write_atomically(path, collector.report.render(format)) {
+        if let Err(failure) = files::write_report(path, &collector.report) {
             collector.incomplete(*failure);
         }
     }
@@ -86,7 +96,7 @@ fn write_placeholders(paths: &[PathBuf], empty: &Report) {
     let incomplete = vec![Incomplete::new(Cause::Interrupted, "cuwhy was ended before it had finished")];
     let report = Report { complete: false, incomplete, ..empty.clone() };
     for path in paths.iter().filter(|path| path.is_file() || !path.exists()) {
-        let _ = Format::of(path).map(|format| cache::write_atomically(path, report.render(format)));
+        let _ = files::write_report(path, &report);
     }
 }
 
@@ -99,13 +109,21 @@ fn execute(job: &Job, collector: &mut Collector) -> Result<()> {
             "leave out `--device gpu` to check on the CPU emulator",
         )
     })?;
+    let architecture = gpu.map_or(job.settings.emulated_architecture, |gpu| gpu.architecture);
+    collector.settings.emulated_architecture = architecture;
     let mut command = match &job.target {
         Target::Program(program) => Command::new(program),
+        Target::SavedLaunch(file) => {
+            let mut command = Command::new(&job.settings.executable);
+            command.args(["open-launch", "--"]).arg(file);
+            command
+        }
         Target::Sources(sources) => {
-            let architecture = gpu.map_or(job.settings.emulated_architecture, |gpu| gpu.architecture);
             let build =
                 compile::build(sources, (job.settings.device, architecture), &cache, &library, &mut collector.console)?;
-            collector.settings.debug_ptx_command = build.debug_ptx_command();
+            if !job.settings.is_debugged {
+                collector.settings.debug_ptx_command = build.debug_ptx_command();
+            }
             collector.settings.is_assembled = true;
             build.substitution.into_iter().for_each(|substitution| collector.incomplete(substitution));
             let mut command = Command::new(build.executable);
@@ -117,6 +135,9 @@ fn execute(job: &Job, collector: &mut Collector) -> Result<()> {
         let input =
             Some(Path::new("/dev/stdin")).filter(|path| path.is_file()).and_then(|path| fs::File::open(path).ok());
         command.stdin(input.map_or(Stdio::null(), Stdio::from)).stdout(Stdio::null()).stderr(Stdio::null());
+    }
+    if let Some(tether) = &collector.tether {
+        tether.redirect(&mut command).context("cannot redirect the program")?;
     }
     let usable = |path: &PathBuf| {
         path.is_absolute()

@@ -1,6 +1,7 @@
 //! Runs the program to its end, reading its events meanwhile.
 
 use crate::collect::Collector;
+use crate::debug::Tether;
 use crate::descendants;
 use crate::failure::{Context, Result};
 use crate::inbox::Inbox;
@@ -75,8 +76,12 @@ impl Supervisor {
         let mut deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let (mut status, mut is_quiet) = (None, true);
         loop {
+            let slept_from = Instant::now();
             if is_quiet {
                 self.sleep();
+            }
+            if collector.tether.as_ref().is_some_and(Tether::is_stopped) {
+                deadline = deadline.and_then(|deadline| deadline.checked_add(slept_from.elapsed()));
             }
             let has_children = descendants::reap(|child, ended| {
                 status = status.or((child == collector.root).then_some(ended));
@@ -125,6 +130,9 @@ impl Supervisor {
             // The terminal sends its signals to the whole foreground group, so the program has it too.
             if info.si_code != libc::SI_KERNEL {
                 self.stop(signal, collector);
+            } else if collector.tether.is_some() && signal == Signal::INT {
+                // Under the debugger, Ctrl-C only stops the program, as often as the user likes.
+                continue;
             } else if self.interrupted {
                 // A program may handle Ctrl-C itself, so only a second one ends it.
                 collector.console.remark("ending the program");

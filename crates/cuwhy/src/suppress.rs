@@ -25,7 +25,7 @@ struct Entry {
 }
 
 /// Says whether a finding is covered, given the absolute path of its file.
-pub type Matcher = Box<dyn Fn(&Finding, Option<&Path>) -> bool>;
+pub type Matcher = Box<dyn Fn(&Finding, Option<&Path>) -> bool + Send>;
 
 struct Rule {
     description: String,

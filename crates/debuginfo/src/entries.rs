@@ -1,7 +1,8 @@
 //! Walks the tree of debugging entries.
 
 use crate::sections::{Sections, code_at};
-use crate::{DebugInfo, InlinedCall, Member, Type, TypeId, Variable};
+use crate::types::Label;
+use crate::{DebugInfo, Holder, InlinedCall, Member, Type, TypeId, Variable};
 use gimli::{AttributeValue, DwAt, Reader as _};
 use std::ops::Range;
 
@@ -11,10 +12,17 @@ type Entry<'u, 'a> = gimli::DebuggingInformationEntry<'u, 'u, Bytes<'a>>;
 /// What the children of an entry belong to.
 #[derive(Clone)]
 enum Parent {
-    /// A function of the module, and a stretch of its statements.
-    Code(usize, Range<usize>),
+    Code(Code),
     Type(TypeId),
     Other,
+}
+
+/// A stretch of the statements of one of the module's functions.
+#[derive(Clone)]
+struct Code {
+    function: usize,
+    statements: Range<usize>,
+    inlined_in: Option<usize>,
 }
 
 struct Walk<'a> {
@@ -43,23 +51,54 @@ pub fn read(module: &ptx::Module, sections: &Sections, info: &mut DebugInfo) -> 
 impl<'a> Walk<'a> {
     fn visit(&self, entry: &Entry<'a, 'a>, parent: Parent, info: &mut DebugInfo) -> Option<Parent> {
         match (entry.tag(), parent) {
-            (gimli::DW_TAG_subprogram | gimli::DW_TAG_lexical_block, _) => {
-                self.code(entry).map(|(function, statements)| Parent::Code(function, statements))
+            (gimli::DW_TAG_subprogram, _) => {
+                let code = self.code(entry)?;
+                self.function(&code, info).result = self.type_of(entry);
+                Some(Parent::Code(code))
+            }
+            (gimli::DW_TAG_lexical_block, parent) => {
+                let inlined_in = if let Parent::Code(outer) = parent { outer.inlined_in } else { None };
+                Some(Parent::Code(Code { inlined_in, ..self.code(entry)? }))
             }
             (gimli::DW_TAG_inlined_subroutine, _) => {
-                let (function, statements) = self.code(entry)?;
+                let (code, name) = (self.code(entry)?, self.name(entry).unwrap_or_default());
                 let [file, line] = [gimli::DW_AT_call_file, gimli::DW_AT_call_line].map(|it| self.number(entry, it));
-                let call = InlinedCall { statements: statements.clone(), file: file? as u32, line: line? as u32 };
-                info.functions.entry(self.module.functions[function].name.clone()).or_default().inlined.push(call);
-                Some(Parent::Code(function, statements))
+                let calls = &mut self.function(&code, info).inlined;
+                calls.push(InlinedCall {
+                    name,
+                    statements: code.statements.clone(),
+                    file: file? as u32,
+                    line: line? as u32,
+                });
+                Some(Parent::Code(Code { inlined_in: Some(calls.len() - 1), ..code }))
             }
-            (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter, Parent::Code(function, scope)) => {
-                self.add_variable(entry, function, scope, info)
+            (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter, Parent::Code(code)) => {
+                let variable = self.variable(entry, code.statements.clone(), code.inlined_in)?;
+                let function = self.function(&code, info);
+                for (_, holder) in &variable.holders {
+                    let Holder::Register(register) = holder else { continue };
+                    let held = function.by_register.entry(register.clone()).or_default();
+                    held.push(function.variables.len());
+                    held.dedup();
+                }
+                function.variables.push(variable);
+                None
+            }
+            (gimli::DW_TAG_variable, _) => {
+                info.globals.extend(self.variable(entry, 0..usize::MAX, None).filter(|own| own.symbol.is_some()));
+                None
+            }
+            (gimli::DW_TAG_enumerator, Parent::Type(owner)) => {
+                let enumerator = (unscoped(&self.name(entry)?).to_owned(), self.constant(entry)? as i64);
+                info.labels.get_mut(&owner)?.enumerators.push(enumerator);
+                None
             }
             (gimli::DW_TAG_member | gimli::DW_TAG_inheritance, Parent::Type(owner)) => {
                 let (name, offset, ty) = (self.name(entry), self.member_offset(entry)?, self.type_of(entry)?);
                 if let Some(Type::Record { members, .. }) = info.types.get_mut(&owner) {
-                    members.push(Member { name: name.unwrap_or_default(), offset, ty });
+                    // nvcc describes a base class as a member with a name of its own making.
+                    let name = name.filter(|name| !name.starts_with("__b_")).unwrap_or_default();
+                    members.push(Member { name, offset, ty });
                 }
                 None
             }
@@ -73,6 +112,9 @@ impl<'a> Walk<'a> {
             _ => {
                 let id = TypeId(entry.offset().0);
                 info.types.insert(id, self.declared_type(entry)?);
+                let is_reference =
+                    matches!(entry.tag(), gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type);
+                info.labels.insert(id, Label { name: self.name(entry), is_reference, enumerators: Vec::new() });
                 Some(Parent::Type(id))
             }
         }
@@ -105,13 +147,27 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn code(&self, entry: &Entry<'a, 'a>) -> Option<(usize, Range<usize>)> {
+    fn code(&self, entry: &Entry<'a, 'a>) -> Option<Code> {
         let place = |name| match entry.attr_value(name).ok()?? {
             AttributeValue::Addr(address) => code_at(address),
             _ => None,
         };
         let ((function, start), (_, end)) = (place(gimli::DW_AT_low_pc)?, place(gimli::DW_AT_high_pc)?);
-        (function < self.module.functions.len()).then_some((function, start..end))
+        (function < self.module.functions.len()).then_some(Code { function, statements: start..end, inlined_in: None })
+    }
+
+    fn function<'i>(&self, code: &Code, info: &'i mut DebugInfo) -> &'i mut crate::Function {
+        info.functions.entry(self.module.functions[code.function].name.clone()).or_default()
+    }
+
+    fn constant(&self, entry: &Entry<'a, 'a>) -> Option<u64> {
+        match entry.attr_value_raw(gimli::DW_AT_const_value).ok()?? {
+            AttributeValue::Sdata(value) => Some(value as u64),
+            AttributeValue::Block(bytes) if bytes.len() <= 8 => {
+                Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+            }
+            other => other.udata_value(),
+        }
     }
 
     fn member_offset(&self, entry: &Entry<'a, 'a>) -> Option<u64> {
@@ -144,46 +200,47 @@ impl<'a> Walk<'a> {
         })
     }
 
-    /// The expressions for all the places that a variable has in its life.
-    fn locations(&self, entry: &Entry<'a, 'a>) -> Option<Vec<Bytes<'a>>> {
+    /// The expressions for all the places that a variable has in its life, each with its statements.
+    fn locations(&self, entry: &Entry<'a, 'a>) -> Option<Vec<(Range<usize>, Bytes<'a>)>> {
         let location = entry.attr_value(gimli::DW_AT_location).ok()??;
-        let AttributeValue::LocationListsRef(offset) = location else { return Some(vec![location.exprloc_value()?.0]) };
+        let AttributeValue::LocationListsRef(offset) = location else {
+            return Some(vec![(0..usize::MAX, location.exprloc_value()?.0)]);
+        };
         let (mut list, mut found) =
             (self.dwarf.locations.raw_locations(offset, self.unit.encoding()).ok()?, Vec::new());
-        while let Ok(Some(gimli::RawLocListEntry::AddressOrOffsetPair { data, .. })) = list.next() {
-            found.push(data.0);
+        while let Ok(Some(gimli::RawLocListEntry::AddressOrOffsetPair { begin, end, data })) = list.next() {
+            let [begin, end] = [begin, end].map(|address| code_at(address).map_or(0, |(_, statement)| statement));
+            found.push((begin..end, data.0));
         }
         Some(found)
     }
 
-    fn add_variable(
-        &self,
-        entry: &Entry<'a, 'a>,
-        function: usize,
-        scope: Range<usize>,
-        info: &mut DebugInfo,
-    ) -> Option<Parent> {
-        let is_parameter = entry.tag() == gimli::DW_TAG_formal_parameter;
-        let mut variable =
-            Variable { name: self.name(entry)?, ty: self.type_of(entry), is_parameter, scope, symbol: None };
-        let function = info.functions.entry(self.module.functions[function].name.clone()).or_default();
-        for mut expression in self.locations(entry).unwrap_or_default() {
-            match expression.read_u8().map(gimli::DwOp) {
-                Ok(gimli::DW_OP_regx) => {
-                    let Some(register) = register_name(expression) else { continue };
-                    let holders = function.by_register.entry(register).or_default();
-                    holders.push(function.variables.len());
-                    holders.dedup();
-                }
+    fn variable(&self, entry: &Entry<'a, 'a>, scope: Range<usize>, inlined_in: Option<usize>) -> Option<Variable> {
+        let mut variable = Variable {
+            name: self.name(entry)?,
+            ty: self.type_of(entry),
+            is_parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
+            scope,
+            symbol: None,
+            holders: Vec::from_iter(self.constant(entry).map(|bits| (0..usize::MAX, Holder::Constant(bits)))),
+            line: self.attribute(entry, gimli::DW_AT_decl_line).and_then(|line| line.udata_value()).unwrap_or(0) as u32,
+            inlined_in,
+        };
+        for (statements, mut expression) in self.locations(entry).unwrap_or_default() {
+            let holder = match expression.read_u8().map(gimli::DwOp) {
+                Ok(gimli::DW_OP_regx) => register_name(expression).map(Holder::Register),
+                Ok(gimli::DW_OP_constu) => expression.read_uleb128().ok().map(Holder::Constant),
+                Ok(gimli::DW_OP_consts) => expression.read_sleb128().ok().map(|value| Holder::Constant(value as u64)),
                 Ok(gimli::DW_OP_addr) => {
                     let symbol = expression.read_u64().ok().and_then(|address| self.sections.symbol(address));
                     variable.symbol = symbol.map(|name| (name.to_owned(), added(expression).unwrap_or(0)));
+                    continue;
                 }
-                _ => {}
-            }
+                _ => None,
+            };
+            variable.holders.push((statements, holder.unwrap_or(Holder::Unknown)));
         }
-        function.variables.push(variable);
-        None
+        Some(variable)
     }
 }
 
@@ -195,4 +252,11 @@ fn added(mut expression: Bytes) -> Option<u64> {
 fn register_name(mut expression: Bytes) -> Option<String> {
     let letters = expression.read_uleb128().ok().filter(|_| expression.is_empty())?.to_be_bytes();
     Some(String::from_utf8_lossy(&letters).trim_start_matches('\0').to_owned())
+}
+
+/// nvcc mangles the enumerators of a scoped enumeration: `Mode::Add` is `_ZN4Mode3AddE`.
+fn unscoped(name: &str) -> &str {
+    let Some(parts) = name.strip_prefix("_Z").and_then(|rest| rest.strip_suffix('E')) else { return name };
+    let mut splits = parts.char_indices().map(|(at, _)| parts.split_at(at));
+    splits.find(|(before, last)| before.ends_with(&last.len().to_string())).map_or(name, |(_, last)| last)
 }

@@ -1,6 +1,4 @@
 //! Variables, types and inlined calls, from the DWARF that `nvcc -G` puts in PTX.
-//!
-//! It gives no location for a constant, which the compiler folds into the instructions that use it.
 
 mod entries;
 mod sections;
@@ -16,6 +14,9 @@ pub struct DebugInfo {
     /// By PTX name.
     functions: FxHashMap<String, Function>,
     types: FxHashMap<TypeId, Type>,
+    labels: FxHashMap<TypeId, types::Label>,
+    /// Those outside any function.
+    pub globals: Vec<Variable>,
 }
 
 #[derive(Default)]
@@ -24,6 +25,7 @@ pub struct Function {
     pub variables: Vec<Variable>,
     /// Each before those that are inlined into it.
     pub inlined: Vec<InlinedCall>,
+    pub result: Option<TypeId>,
     /// The entries of `variables` that each register holds at some time.
     by_register: FxHashMap<String, Vec<usize>>,
 }
@@ -36,9 +38,25 @@ pub struct Variable {
     pub scope: Range<usize>,
     /// The PTX variable that it lies in, and where in that.
     pub symbol: Option<(String, u64)>,
+    /// Where its value is if it lies in none, each with the statements for which that holds.
+    pub holders: Vec<(Range<usize>, Holder)>,
+    /// Of its declaration.
+    pub line: u32,
+    /// The entry of [`Function::inlined`] whose variable it is.
+    pub inlined_in: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Holder {
+    Register(String),
+    Constant(u64),
+    /// It is in pieces, or must be computed.
+    Unknown,
 }
 
 pub struct InlinedCall {
+    /// The function that is called.
+    pub name: String,
     /// Of the PTX function.
     pub statements: Range<usize>,
     /// The number of a `.file`.
@@ -52,6 +70,11 @@ impl DebugInfo {
         let mut info = DebugInfo::default();
         let _ = entries::read(module, &sections::Sections::assemble(module), &mut info);
         info
+    }
+
+    /// The variable outside any function that has this PTX name.
+    pub fn global(&self, symbol: &str) -> Option<&Variable> {
+        self.globals.iter().find(|variable| variable.symbol.as_ref().is_some_and(|(own, _)| own == symbol))
     }
 
     pub fn function(&self, name: &str) -> Option<&Function> {

@@ -38,7 +38,45 @@ pub struct Member {
     pub ty: TypeId,
 }
 
+/// What the source says of a type, besides its layout.
+#[derive(Default)]
+pub(crate) struct Label {
+    pub name: Option<String>,
+    pub is_reference: bool,
+    pub enumerators: Vec<(String, i64)>,
+}
+
 impl DebugInfo {
+    /// Those of the type and of all that it is an alias of.
+    fn labels(&self, id: TypeId) -> impl Iterator<Item = &Label> {
+        let next = |id: &TypeId| if let Type::Alias(inner) = self.types.get(id)? { Some(*inner) } else { None };
+        std::iter::successors(Some(id), next).take(DEEPEST).filter_map(|id| self.labels.get(&id))
+    }
+
+    /// Past any aliases.
+    pub fn name(&self, id: TypeId) -> Option<&str> {
+        self.labels(id).last()?.name.as_deref()
+    }
+
+    pub fn is_reference(&self, id: TypeId) -> bool {
+        self.labels(id).any(|label| label.is_reference)
+    }
+
+    pub fn enumerator(&self, id: TypeId, value: i64) -> Option<&str> {
+        let mut all = self.labels(id).flat_map(|label| &label.enumerators);
+        all.find(|(_, own)| *own == value).map(|(name, _)| name.as_str())
+    }
+
+    /// The type and value of an enumerator.
+    pub fn enumerator_named(&self, name: &str) -> Option<(TypeId, i64)> {
+        let value = |label: &Label| label.enumerators.iter().find(|(own, _)| own == name).map(|(_, value)| *value);
+        self.labels.iter().find_map(|(id, label)| Some((*id, value(label)?)))
+    }
+
+    pub fn type_named(&self, name: &str) -> Option<TypeId> {
+        self.labels.iter().find(|(_, label)| label.name.as_deref() == Some(name)).map(|(id, _)| *id)
+    }
+
     /// Past any aliases.
     pub fn resolve(&self, id: TypeId) -> Option<&Type> {
         let next = |ty: &&Type| if let Type::Alias(inner) = ty { self.types.get(inner) } else { None };

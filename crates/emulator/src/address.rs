@@ -3,6 +3,9 @@
 
 const WINDOW_BITS: u32 = 38;
 const FIRST_WINDOW: u64 = 1 << 56;
+/// Linux on AArch64 ignores an address's top byte. With the next bit set, the rest is the kernel's, and faults too. That
+/// holds for the first 131,072 objects; a later one could meet the host's memory only by a rare chance.
+const FLIPPED: u64 = if cfg!(target_arch = "aarch64") { 1 << 55 } else { 0 };
 const LOCAL: u64 = 4 << 60;
 const LOCAL_WINDOW_BITS: u32 = 36;
 /// A generic pointer to shared memory is this plus the 32-bit shared address.
@@ -31,7 +34,7 @@ pub(crate) enum Window {
 #[inline]
 pub(crate) fn window(address: u64) -> Window {
     match address >> 56 {
-        0x01..0x40 => Window::Object(((address - FIRST_WINDOW) >> WINDOW_BITS) as usize),
+        0x01..0x40 => Window::Object((((address ^ FLIPPED) - FIRST_WINDOW) >> WINDOW_BITS) as usize),
         0x40..0x60 => {
             let key = ((address - LOCAL) >> LOCAL_WINDOW_BITS) as usize;
             Window::Local { array: key % MAX_LOCAL_ARRAYS, depth: (key / MAX_LOCAL_ARRAYS) as u32 }
@@ -56,7 +59,7 @@ pub(crate) fn object_base(id: usize) -> u64 {
     const ALIGNMENT_BITS: u32 = 21;
     const PLACE_BITS: u32 = WINDOW_BITS - 2 - ALIGNMENT_BITS;
     let place = (id as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - PLACE_BITS);
-    FIRST_WINDOW + ((id as u64) << WINDOW_BITS) + MAX_OBJECT_BYTES - (place << ALIGNMENT_BITS)
+    ((FIRST_WINDOW + ((id as u64) << WINDOW_BITS)) ^ FLIPPED) + MAX_OBJECT_BYTES - (place << ALIGNMENT_BITS)
 }
 
 /// The objects from whose addresses a program gets `address` by clearing the top 16 bits, with the offset in each.

@@ -25,12 +25,21 @@ pub(crate) enum Key {
     Line(&'static str, u64),
 }
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub key: Key,
     pub fault: Fault,
     /// The block's turn in the launch, then the fault's turn in the block.
     pub turn: (u64, usize),
     pub lanes: LaneSet,
+}
+
+impl Entry {
+    /// Counts only the block that its fault is from.
+    pub fn keep_first_block(&mut self) {
+        let map = vec![(self.fault.thread.block, *self.lanes.words())];
+        self.fault.spread = Spread { threads: self.lanes.count().into(), blocks: 1, map, ..Spread::default() };
+    }
 }
 
 #[derive(Default)]
@@ -46,6 +55,7 @@ impl Collector {
             thread_box: threads.fold(first, enclose),
             block_box: [block; 2],
             map: vec![(entry.fault.thread.block, *entry.lanes.words())],
+            is_partial: false,
         };
         self.add(entry);
     }
@@ -80,12 +90,32 @@ impl Collector {
         other.0.into_values().for_each(|entry| self.add(entry));
     }
 
+    /// Adds a fault that the run did not look for. What it found in that one's place is heavier, and was not all counted.
+    pub fn recall(&mut self, known: &Entry) {
+        self.0.entry(known.key).or_insert_with(|| known.clone()).fault.spread.is_partial = true;
+    }
+
+    /// In order. A fault that was recalled comes before the one that has taken its place in its block.
+    pub fn into_entries(self) -> Vec<Entry> {
+        let mut entries: Vec<Entry> = self.0.into_values().collect();
+        entries.sort_by_key(|entry| (entry.turn, !entry.fault.spread.is_partial));
+        entries
+    }
+
+    /// The faults of one sort, whatever else went wrong.
+    pub fn in_order(self, is_wanted: impl Fn(&Fault) -> bool) -> Vec<Fault> {
+        let mut entries = self.into_entries();
+        entries.retain(|entry| is_wanted(&entry.fault));
+        entries.iter_mut().for_each(|entry| trim(&mut entry.fault.spread));
+        entries.into_iter().map(|entry| entry.fault).collect()
+    }
+
     /// In order, without what merely follows from an earlier fault, and without blocks after `last_turn`. Also says
     /// whether it has left out a fault on another line. An objection that is `in_doubt` may yet be withdrawn, so an
     /// unwritten read that it would explain is kept.
     pub fn finish(self, launch: &Launch, last_turn: u64, in_doubt: bool) -> (Vec<Fault>, bool) {
-        let mut entries: Vec<Entry> = self.0.into_values().filter(|entry| entry.turn.0 <= last_turn).collect();
-        entries.sort_by_key(|entry| entry.turn);
+        let mut entries = self.into_entries();
+        entries.retain(|entry| entry.turn.0 <= last_turn);
         let lines = |fault: &Fault| lines(launch, fault);
         let (mut kept, mut hides): (Vec<Entry>, bool) = (Vec::new(), false);
         for mut entry in entries {

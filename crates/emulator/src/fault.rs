@@ -64,6 +64,8 @@ pub struct Spread {
     pub block_box: [[u32; 3]; 2],
     /// The lowest [`Spread::MAPPED_BLOCKS`] blocks, in order, each with a bit per thread.
     pub map: Vec<(u64, [u32; 32])>,
+    /// Counting stopped early, so more threads may have the fault, anywhere in the grid.
+    pub is_partial: bool,
 }
 
 impl Spread {
@@ -102,6 +104,12 @@ pub enum FaultKind {
         reason: String,
     },
     Uninitialized(UninitializedUse),
+    /// `Fault::stack` is the first instruction that reads the register.
+    UnsetVariable {
+        used_at: Stack,
+        usage: Usage,
+    },
+    Arithmetic(ArithmeticFault),
     Objected(Objected),
     /// Threads of a block met in different `__syncthreads()`.
     BarrierDivergence {
@@ -169,6 +177,20 @@ pub enum Usage {
     Printed,
     /// Arithmetic on it was stored to global memory.
     Kept,
+}
+
+/// `Fault::stack` is where the value was made.
+#[derive(Clone, Debug)]
+pub enum ArithmeticFault {
+    /// It has been stored or printed. Whether it reaches a result may show only later.
+    InvalidNumber {
+        origin: crate::OriginId,
+        calculation: crate::Calculation,
+    },
+    DivisionByZero {
+        used_at: Stack,
+        usage: Usage,
+    },
 }
 
 /// An observer objected to what `Fault::thread` did at `Fault::stack`.

@@ -6,9 +6,10 @@ use crate::exec::{Context, Harvest, Machine, Tracer};
 use crate::lanes::default_float_mode;
 use crate::memory::Journal;
 use crate::observer::Observers;
+use crate::sample::NO_FAULTS;
 use crate::{
-    Control, DeviceMemory, Fault, FaultKind, Kernel, Object, Observer, Shortcut, ShortcutCounts, SiteId, Stack,
-    SuspectWords, Target, ThreadId, Trace, Wait,
+    Control, DeviceMemory, Fault, FaultKind, Gang, Kernel, KnownFaults, Object, Observer, Sample, Sampling, Shortcut,
+    ShortcutCounts, SiteId, Stack, SuspectWords, Target, ThreadId, Trace, Wait,
 };
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -32,11 +33,15 @@ pub struct Launch {
     /// Its compiler keeps an element in several threads, which all store it to one place in shared memory. The replicas
     /// count as one value, though they may have been rounded differently.
     pub stores_replicas: bool,
+    /// If only some blocks are to run: their turns, in order. See [`Launch::narrowed`].
+    pub chosen: Option<Arc<[std::ops::Range<u64>]>>,
 }
 
 /// The part of an object that a launch was given, where that is not all of it. It is for an observer to hold it to that.
 pub struct View {
     pub base: u64,
+    /// The offset of the one argument that it is for.
+    pub argument: Option<u32>,
     /// In order, from the object's start.
     pub ranges: Vec<std::ops::Range<u64>>,
 }
@@ -44,6 +49,11 @@ pub struct View {
 impl Launch {
     pub fn blocks(&self) -> u64 {
         self.grid.iter().map(|&side| u64::from(side)).product()
+    }
+
+    pub fn dynamic_shared_target(&self) -> Option<Target> {
+        let variable = self.kernel.program.shared.iter().find(|variable| variable.bytes.is_none())?;
+        Some(Target::Shared { name: variable.name.clone(), bytes: self.dynamic_shared.into(), dynamic: true })
     }
 
     pub fn cluster_size(&self) -> u32 {
@@ -59,7 +69,11 @@ impl Launch {
 #[derive(Clone, Copy, Default)]
 pub struct RunOptions {
     pub uninit: bool,
+    /// Registers count as unwritten too, until they are set. Optimized code may read such a one on purpose.
+    pub unset: bool,
     pub sync: bool,
+    /// Screens numbers, for `Outcome::doubts`.
+    pub numeric: bool,
     /// Keeps what the launch overwrites, for `DeviceMemory::undo_launch` and an exact replay.
     pub journal: bool,
     pub serial: bool,
@@ -67,6 +81,10 @@ pub struct RunOptions {
     pub exact: bool,
     pub seed: u64,
     pub trial: Option<Trial>,
+    /// The launch is one that [`Gang::launch`] has made.
+    pub gang: Option<Gang>,
+    /// The run may end as a [`Sample`].
+    pub sampling: Option<Sampling>,
 }
 
 /// The bounds of a run that only tests a changed kernel, which may never end. They use no clock, so that what comes of
@@ -89,6 +107,13 @@ pub struct Outcome {
     pub hides_faults: bool,
     /// If all objections are to reads that meet a write: where, for [`crate::Playback::drop_harmless_objections`].
     pub suspects: Option<SuspectWords>,
+    pub doubts: crate::Doubts,
+    /// The run was cut short, and nothing else here holds.
+    pub sample: Option<Sample>,
+    /// An observer or the faults of gangs ended the run, and nothing else here holds.
+    pub is_abandoned: bool,
+    /// The members of the gangs that had faults, for [`crate::Playback::find_faults`].
+    pub unreported: Vec<u64>,
     /// What the kernel printed, in the order of its blocks.
     pub output: Vec<u8>,
     pub stopped: Option<Stop>,
@@ -134,10 +159,22 @@ pub fn run<T: Send>(
     control: &Control,
     each_core: &(dyn Fn(Work) -> T + Sync),
 ) -> (Outcome, Vec<T>) {
+    run_knowing(launch, memory, (options, &NO_FAULTS), control, each_core)
+}
+
+/// As [`run`], for a launch of which samples have been taken.
+pub fn run_knowing<T: Send>(
+    launch: &Launch,
+    memory: &mut DeviceMemory,
+    (options, known): (RunOptions, &KnownFaults),
+    control: &Control,
+    each_core: &(dyn Fn(Work) -> T + Sync),
+) -> (Outcome, Vec<T>) {
     let is_serial = options.serial || options.exact || options.trial.is_some() || launch.is_serial();
-    let cores = if is_serial { 1 } else { cores::worthwhile(launch) };
+    let cores = if is_serial || launch.chosen.is_some() { 1 } else { cores::worthwhile(launch) };
     let (started, mut journals) = (Instant::now(), memory.begin_launch(cores));
-    let context = Context::new(launch, memory, options, control, cores);
+    let mut context = Context::new(launch, memory, options, control, cores);
+    context.known = known;
     let core = |journal: &mut Journal| {
         let mut harvest = Harvest::default();
         let result =
@@ -150,10 +187,15 @@ pub fn run<T: Send>(
     let elapsed = started.elapsed().as_nanos() as u64 * cores as u64;
     launch.kernel.block_nanoseconds.store(elapsed / launch.blocks().max(1) + 1, Relaxed);
     let (harvests, results): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    let mut outcome = gather(launch, memory, harvests, last_turn);
-    if cores > 1 {
-        outcome.shortcuts.note(Shortcut::Cores);
+    let mut outcome = gather(launch, memory, harvests, (last_turn, known));
+    if let Some(gang) = options.gang {
+        for blocks in [&mut outcome.unreported, &mut outcome.doubts.blocks] {
+            *blocks = blocks.iter().flat_map(|&number| gang.members_of(number)).collect();
+        }
     }
+    let ways =
+        [(Shortcut::Cores, cores > 1), (Shortcut::Gang, options.gang.is_some()), (Shortcut::Sample, !known.is_empty())];
+    ways.into_iter().filter(|(_, is_taken)| *is_taken).for_each(|(shortcut, _)| outcome.shortcuts.note(shortcut));
     let results =
         results.into_iter().filter_map(|result| result.map_err(|stop| outcome.stopped = Some(stop)).ok()).collect();
     (outcome, results)
@@ -181,7 +223,14 @@ pub(crate) fn work(
     })
 }
 
-fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, last_turn: u64) -> Outcome {
+pub(crate) fn gather(
+    launch: &Launch,
+    memory: &mut DeviceMemory,
+    harvests: Vec<Harvest>,
+    (last_turn, known): (u64, &KnownFaults),
+) -> Outcome {
+    let cut = harvests.iter().filter_map(|harvest| harvest.cut).min();
+    let last_run = harvests.iter().map(|harvest| harvest.latest_turn).max().unwrap_or(0);
     let (mut outcome, mut faults, mut printed, mut stops) =
         (Outcome::default(), Collector::default(), Vec::new(), Vec::new());
     for harvest in harvests {
@@ -190,6 +239,9 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
         stops.extend(harvest.stop);
         outcome.children.extend(harvest.children.into_iter().chain(harvest.tail_children));
         outcome.suspects = outcome.suspects.or(Some(harvest.suspects).filter(SuspectWords::may_be_harmless));
+        outcome.doubts.absorb(harvest.doubts);
+        outcome.is_abandoned |= harvest.is_abandoned;
+        outcome.unreported.extend(harvest.faulty_gangs);
         outcome.shortcuts += harvest.shortcuts;
         outcome.operations += harvest.operations;
         outcome.thread_operations += harvest.thread_operations;
@@ -204,8 +256,14 @@ fn gather(launch: &Launch, memory: &mut DeviceMemory, harvests: Vec<Harvest>, la
     printed.sort_by_key(|(turn, _)| *turn);
     outcome.output = printed.into_iter().flat_map(|(_, text)| text).collect();
     outcome.stopped = stops.into_iter().min_by_key(|(turn, _)| *turn).map(|(_, stop)| stop);
+    if let Some(cut) = cut.filter(|_| !matches!(outcome.stopped, Some(Stop::Interrupted(_)))) {
+        outcome.sample = Some(Sample::new(cut, faults, outcome.suspects.take().map(|words| (words, last_run))));
+        return outcome;
+    }
+    known.0.iter().for_each(|entry| faults.recall(entry));
     (outcome.faults, outcome.hides_faults) = faults.finish(launch, last_turn, outcome.suspects.is_some());
     for fault in &mut outcome.faults {
+        fault.spread.is_partial |= launch.chosen.is_some();
         if let FaultKind::Uninitialized(read) = &mut fault.kind
             && let Target::Object(object) = &read.target
             && crate::exec::is_surveyed_later(launch, object.size())

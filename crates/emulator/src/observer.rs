@@ -1,6 +1,6 @@
 //! The events through which any number of checks watch a launch: one per instruction, for all the threads of a block.
 
-use crate::{AccessKind, LaneSet, Object, Order, Pattern, Scope, SiteId, ThreadId};
+use crate::{AccessKind, LaneSet, Object, Order, Pattern, Paused, Scope, SiteId, ThreadId};
 use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -29,6 +29,16 @@ pub struct Access<'a> {
     pub congruent: bool,
     /// For a store: whether a lane's value equals that of another lane or, with `None`, what memory holds.
     pub same_value: &'a dyn Fn(usize, Option<usize>) -> bool,
+}
+
+/// The bytes that one line of a loop has touched for one thread, sent after the loop. No synchronization came between.
+pub struct Walk<'a> {
+    pub region: Region<'a>,
+    pub kind: AccessKind,
+    pub order: Order,
+    pub site: SiteId,
+    pub lane: usize,
+    pub ranges: &'a [std::ops::Range<u64>],
 }
 
 /// A part of the hardware that accesses memory for a thread, from when the thread asks until someone has waited for it.
@@ -179,6 +189,8 @@ pub enum Detail {
     Novelties,
     /// Every access to global and shared memory, and all synchronization.
     Accesses,
+    /// A pause before every operation too. Only for an observer that is alone.
+    Pauses,
     /// Every operation too, which is slow.
     Operations,
 }
@@ -187,6 +199,11 @@ pub enum Detail {
 pub trait Observer {
     fn detail(&self) -> Detail {
         Detail::Accesses
+    }
+
+    /// With [`Detail::Operations`]: whether it must see those of this site now.
+    fn watches(&self, _site: SiteId) -> bool {
+        true
     }
 
     /// A block starts, or goes on after others have run.
@@ -206,11 +223,34 @@ pub trait Observer {
         true
     }
 
+    /// Returns false to end the run there.
+    fn pause(&mut self, _paused: &Paused) -> bool {
+        true
+    }
+
     /// Notes that the site may read anywhere in the object, with plain loads. Returns whether that is all it needs to
     /// know of them.
     fn waives_reads(&mut self, _object: &Object, _site: SiteId) -> bool {
         false
     }
+
+    /// The same for one of the block's shared variables, until its next barrier or until another block runs.
+    fn waives_shared_reads(&mut self, _variable: u32) -> bool {
+        false
+    }
+
+    /// Whether it can judge plain accesses as [`Walk`]s, and would ask for another run if their order mattered.
+    fn takes_walks(&self) -> bool {
+        false
+    }
+
+    /// Returns how many of the ranges it had to look at closely.
+    fn walk(&mut self, _walk: &Walk) -> usize {
+        0
+    }
+
+    /// Device code has freed a block of its heap.
+    fn forget(&mut self, _object: &Object) {}
 
     /// Says that the next `blocks` blocks will repeat the accesses of the one that has just left, which was congruent.
     /// Each moves them in each object by that object's step. Returns whether those blocks can then run unseen.
@@ -225,6 +265,10 @@ pub(crate) struct Observers<'a, 'o>(pub &'a mut [&'o mut dyn Observer]);
 impl Observer for Observers<'_, '_> {
     fn detail(&self) -> Detail {
         self.0.iter().map(|observer| observer.detail()).max().unwrap_or(Detail::Novelties)
+    }
+
+    fn watches(&self, site: SiteId) -> bool {
+        self.0.iter().any(|observer| observer.detail() >= Detail::Operations && observer.watches(site))
     }
 
     fn enter(&mut self, block: BlockId) {

@@ -1,13 +1,11 @@
 //! A launch with the memory that it started from, which can be run again any number of times and changes nothing.
-//!
-//! Runs are deterministic, so a place in one is just the number of operations before it, and going back to that place
-//! is running again from the start.
 
 use crate::exec::{Context, Harvest, Tracer};
-use crate::launch::{guarded, work};
+use crate::launch::{gather, guarded, work};
+use crate::sample::NO_FAULTS;
 use crate::{
-    Control, Detail, DeviceMemory, Fault, FaultKind, Launch, Objection, Observer, Operation, Outcome, RunOptions,
-    Start, Stop, SuspectWords, ThreadId, Trace,
+    Control, DeviceMemory, Fault, FaultKind, Launch, Outcome, RunOptions, Sample, Start, Stop, SuspectWords, ThreadId,
+    Trace,
 };
 use std::time::Duration;
 
@@ -16,39 +14,6 @@ pub struct Playback<'a> {
     memory: &'a mut DeviceMemory,
     start: Start,
     seed: u64,
-}
-
-/// The place of an operation in a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Checkpoint(u64);
-
-impl Checkpoint {
-    pub fn next(self) -> Self {
-        Checkpoint(self.0 + 1)
-    }
-}
-
-/// Is shown the operation at which a run has paused. Gives the place of the next pause, earlier or later, or ends the run.
-pub type Pause<'a> = &'a mut dyn FnMut(Checkpoint, &Operation) -> Option<Checkpoint>;
-
-struct Pauser<'a> {
-    pause: Pause<'a>,
-    now: Checkpoint,
-    until: Option<Checkpoint>,
-}
-
-impl Observer for Pauser<'_> {
-    fn detail(&self) -> Detail {
-        Detail::Operations
-    }
-
-    fn operation(&mut self, operation: &Operation, _: &mut Vec<Objection>) -> bool {
-        if self.until == Some(self.now) {
-            self.until = (self.pause)(self.now, operation);
-        }
-        self.now = self.now.next();
-        self.until >= Some(self.now)
-    }
 }
 
 impl<'a> Playback<'a> {
@@ -61,57 +26,82 @@ impl<'a> Playback<'a> {
         Playback { launch, memory, start, seed }
     }
 
-    /// Runs to `first`, and on from pause to pause. Returns when `pause` says so or the launch ends.
-    pub fn visit(&mut self, first: Checkpoint, control: &Control, pause: Pause) -> Result<(), Stop> {
-        let mut pauser = Pauser { pause, now: Checkpoint::default(), until: Some(first) };
-        loop {
-            self.run(true, control, &mut [&mut pauser], None, None)?;
-            if pauser.until.is_none_or(|until| until >= pauser.now) {
-                return Ok(());
-            }
-            pauser.now = Checkpoint::default();
-        }
-    }
-
     /// Runs the block of `thread` to its end, or until the thread has a fault for which `until` holds.
     pub fn trace(&mut self, thread: ThreadId, until: &dyn Fn(&Fault) -> bool) -> Trace {
         /// The tracer bounds the work of the thread's own block. This is for the blocks that it waits for.
         const LONGEST: Duration = Duration::from_secs(20);
         let tracer =
             Tracer::new(thread, until, self.launch.kernel.objects_only_written(&self.launch.arguments, self.memory));
-        let traced = Control::within(LONGEST, |control| self.run(false, control, &mut [], Some(tracer), None));
-        traced.map(|(_, trace)| trace).unwrap_or_default()
+        let traced = Control::within(LONGEST, |control| {
+            self.run(RunOptions::default(), control, Some(tracer), ALL, |_, (_, trace)| trace)
+        });
+        traced.unwrap_or_default()
     }
 
-    /// Takes out the launch's objections, if they all doubt values that it turns out never to use.
+    /// Takes out the launch's objections, if they all doubt values that it turns out never to use. Those from a sample
+    /// have stood this test.
     pub fn drop_harmless_objections(&mut self, outcome: &mut Outcome, control: &Control) {
         let Some(suspects) = outcome.suspects.take() else { return };
-        let rerun = self.run(true, control, &mut [], None, Some(&suspects));
-        if rerun.is_ok_and(|(harvest, _)| !harvest.used_suspect && harvest.stop.is_none()) {
-            outcome.faults.retain(
-                |fault| !matches!(&fault.kind, FaultKind::Objected(objected) if !objected.reason.is_tolerated()),
-            );
-        } else {
-            crate::collect::drop_reads_behind_objections(self.launch, &mut outcome.faults);
+        if !self.uses(&suspects, u64::MAX, control) {
+            let is_doubted = |fault: &Fault| matches!(fault.kind, FaultKind::Objected(_)) && !fault.is_tolerated();
+            outcome.faults.retain(|fault| !is_doubted(fault) || fault.spread.is_partial);
+        }
+        crate::collect::drop_reads_behind_objections(self.launch, &mut outcome.faults);
+    }
+
+    /// Whether a sample's faults hold, whatever the rest of the launch does.
+    pub fn confirms(&mut self, sample: &Sample, control: &Control) -> bool {
+        sample.doubts.as_ref().is_none_or(|(suspects, last_turn)| self.uses(suspects, *last_turn, control))
+    }
+
+    fn uses(&mut self, suspects: &SuspectWords, last_turn: u64, control: &Control) -> bool {
+        let options = RunOptions { exact: true, ..RunOptions::default() };
+        let rerun =
+            self.run(options, control, None, Focus { suspects: Some(suspects), last_turn, ..ALL }, |_, run| run);
+        !rerun.is_ok_and(|(harvest, _)| !harvest.used_suspect && harvest.stop.is_none())
+    }
+
+    /// Gives an outcome the faults of its `unreported` blocks, which must be free of races.
+    pub fn find_faults(&mut self, outcome: &mut Outcome, options: RunOptions, control: &Control) {
+        let (launch, focus) = (self.launch, Focus { blocks: Some(&outcome.unreported), ..ALL });
+        let gathered =
+            |memory: &mut DeviceMemory, (harvest, _)| gather(launch, memory, vec![harvest], (u64::MAX, &NO_FAULTS));
+        match self.run(options, control, None, focus, gathered) {
+            Ok(found) => {
+                (outcome.faults, outcome.hides_faults) = (found.faults, found.hides_faults);
+                outcome.stopped = outcome.stopped.take().or(found.stopped);
+            }
+            Err(stop) => outcome.stopped = Some(stop),
         }
     }
 
-    fn run(
+    /// `conclude` sees memory as the run has left it.
+    fn run<T>(
         &mut self,
-        exact: bool,
+        options: RunOptions,
         control: &Control,
-        observers: &mut [&mut dyn Observer],
         tracer: Option<Tracer>,
-        suspects: Option<&SuspectWords>,
-    ) -> Result<(Harvest, Trace), Stop> {
-        let options = RunOptions { journal: true, exact, seed: self.seed, ..RunOptions::default() };
+        focus: Focus,
+        conclude: impl FnOnce(&mut DeviceMemory, (Harvest, Trace)) -> T,
+    ) -> Result<T, Stop> {
+        let options = RunOptions { journal: true, seed: self.seed, ..options };
         self.memory.rehearse(self.start, |memory| {
             let mut journals = memory.begin_launch(1);
             let mut context = Context::new(self.launch, memory, options, control, 1);
-            context.suspects = suspects;
-            let result = guarded(&context, || work(&context, observers, &mut journals[0], tracer));
+            (context.suspects, context.only_blocks) = (focus.suspects, focus.blocks);
+            context.last_turn = focus.last_turn.into();
+            let result = guarded(&context, || work(&context, &mut [], &mut journals[0], tracer));
             memory.end_launch(journals);
-            result
+            result.map(|run| conclude(memory, run))
         })
     }
 }
+
+/// What a run is for.
+struct Focus<'a> {
+    suspects: Option<&'a SuspectWords>,
+    blocks: Option<&'a [u64]>,
+    last_turn: u64,
+}
+
+const ALL: Focus = Focus { suspects: None, blocks: None, last_turn: u64::MAX };

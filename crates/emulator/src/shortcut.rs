@@ -15,6 +15,14 @@ pub enum Shortcut {
     /// The observers let the blocks of a stretch run unseen.
     UnseenBlocks,
     NativeLoop,
+    /// A native loop tells the observers afterwards which bytes it has touched.
+    LoggedLoop,
+    /// Several small blocks run as one.
+    Gang,
+    /// A fault that a sample has shown is not looked for again.
+    Sample,
+    /// The observers let reads go unseen.
+    Waiver,
     /// A core keeps its additions to a counter to itself.
     Tally,
     /// An access is not tracked, since the kernel's code suggests that nothing conflicts with it.
@@ -29,10 +37,14 @@ pub enum Shortcut {
     Epoch,
     /// They are compared in a table of who has used each word.
     Owners,
+    /// An object that is only written has no race if no byte is written twice.
+    WrittenOnce,
+    /// A grid's barrier ends all history.
+    GridPhase,
 }
 
 impl Shortcut {
-    pub const ALL: [Shortcut; 13] = {
+    pub const ALL: [Shortcut; 19] = {
         use Shortcut::*;
         [
             Cores,
@@ -41,6 +53,10 @@ impl Shortcut {
             Stretch,
             UnseenBlocks,
             NativeLoop,
+            LoggedLoop,
+            Gang,
+            Sample,
+            Waiver,
             Tally,
             Guess,
             Territory,
@@ -48,6 +64,8 @@ impl Shortcut {
             RowWalk,
             Epoch,
             Owners,
+            WrittenOnce,
+            GridPhase,
         ]
     };
 }

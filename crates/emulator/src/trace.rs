@@ -1,6 +1,7 @@
 //! The record of one thread's replay.
 
-use crate::{AccessKind, Fault, SiteId, Target, ThreadId};
+use crate::code::Code;
+use crate::{AccessKind, Fault, Kernel, SiteId, Target, ThreadId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
@@ -10,10 +11,39 @@ pub struct Trace {
     pub fault: Option<Fault>,
 }
 
+impl Trace {
+    /// Adds a step with no result for each multiplication that was fused into an addition, and for each copy of its
+    /// product. They take no operation, but link the addition to its factors.
+    pub fn with_fused_products(self, kernel: &Kernel) -> Trace {
+        let mut is_left_out: Vec<bool> =
+            kernel.instructions().map(|own| matches!(own.opcode(), "mul" | "mov")).collect();
+        let ops = kernel.program.functions.iter().flat_map(|function| &function.ops);
+        for op in ops.filter(|op| !matches!(op.code, Code::Jump(_) | Code::Loop(_) | Code::Screen)) {
+            is_left_out[op.site.0 as usize] = false;
+        }
+        let (mut steps, mut places) = (Vec::<Step>::new(), Vec::with_capacity(self.steps.len()));
+        for mut step in self.steps {
+            step.under = step.under.map(|old| places[old]);
+            step.access.iter_mut().for_each(|access| access.stored_by = access.stored_by.map(|old| places[old]));
+            if steps.last().is_none_or(|last| last.site != step.site) {
+                let skipped = is_left_out[..step.site.0 as usize].iter().rev().take_while(|is_out| **is_out).count();
+                let blank = Step { time: step.time, depth: step.depth, under: step.under, ..Step::default() };
+                let sites = step.site.0 - skipped as u32..step.site.0;
+                steps.extend(sites.map(|site| Step { site: SiteId(site), ..blank.clone() }));
+            }
+            places.push(steps.len());
+            steps.push(step);
+        }
+        Trace { steps, fault: self.fault }
+    }
+}
+
 /// One operation. An instruction may take several, which share its site. One whose result is never read takes none.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Step {
     pub site: SiteId,
+    /// How many operations the block had run before it.
+    pub time: u64,
     /// The call depth, 0 in the kernel.
     pub depth: u32,
     /// Bits, zero-extended.
@@ -21,6 +51,8 @@ pub struct Step {
     pub access: Option<Box<StepAccess>>,
     /// For a load of a kernel argument: where in the argument bytes.
     pub argument_offset: Option<u32>,
+    /// For a shuffle: the thread of the block whose value it takes.
+    pub partner: Option<u32>,
     pub branch: Option<Branch>,
     /// The latest branch that decided whether this step would run.
     pub under: Option<usize>,
@@ -46,4 +78,16 @@ pub struct StepAccess {
     pub stored_by: Option<usize>,
     /// For a load: the last store to the bytes by any thread of the block, in this launch.
     pub last_writer: Option<(SiteId, ThreadId)>,
+    /// The time of that store.
+    pub written_at: Option<u64>,
+}
+
+impl StepAccess {
+    /// An instruction that names the shared space has a shorter address.
+    pub fn generic_address(&self) -> u64 {
+        match self.target {
+            Some((Target::Shared { .. }, _)) => crate::address::SHARED + u64::from(self.address as u32),
+            _ => self.address,
+        }
+    }
 }

@@ -66,7 +66,7 @@ pub fn places(kernel: &Kernel, stack: &[SiteId], cache: &SourceCache) -> Vec<Sou
 }
 
 /// A kernel of an installed Python package may be the user's own. A framework's is shown at the line that called it.
-fn is_shown(path: &str) -> bool {
+pub fn is_shown(path: &str) -> bool {
     const FRAMEWORKS: [&str; 8] = ["cuda", "cupy", "cupyx", "numba", "numba_cuda", "nvidia", "torch", "triton"];
     match path.rsplit_once("-packages/").and_then(|(_, inside)| inside.split(['/', '.']).next()) {
         Some(package) => !FRAMEWORKS.contains(&package) && !emulator::is_toolkit_header(path),

@@ -132,6 +132,7 @@ pub enum Standing {
     Remote,
 }
 
+#[derive(Clone)]
 pub struct Draft {
     pub finding: Finding,
     causes: Vec<(Standing, Location, String)>,

@@ -16,6 +16,11 @@ pub trait Process {
         None
     }
 
+    /// The region of a pool that the program has described with NVTX.
+    fn region(&self, _address: u64) -> Option<model::Region> {
+        None
+    }
+
     /// The same kernel from a `-G` build (see `Module::twin`), if one can be had.
     fn debug_twin(
         &self,
@@ -26,7 +31,8 @@ pub trait Process {
     }
 }
 
-/// A launch that has just run.
+/// A launch that has just run, or is about to.
+#[derive(Clone, Copy)]
 pub struct LaunchContext<'a> {
     pub launch: &'a emulator::Launch,
     /// The host's launch; for a launch from device code, that of its ancestor.

@@ -76,12 +76,22 @@ impl<'a> Scene<'a> {
         Scene { launched, context, fault, refused_malloc: context.refused_malloc, places, rerun, own, other }
     }
 
+    /// The same fault, at an event that its check has found itself.
+    pub fn at<'b>(&'b self, rerun: &'b Rerun<'b>, replay: &'b crate::chain::Replay, event: usize) -> Scene<'b> {
+        let Scene { launched, context, fault, refused_malloc, .. } = *self;
+        let (places, own) = (self.places.clone(), Some((self.slicer(replay), event)));
+        Scene { launched, context, fault, refused_malloc, places, rerun: Some(rerun), own, other: None }
+    }
+
+    pub fn coordinates(&self, id: emulator::ThreadId) -> Thread {
+        Thread { block: unflatten(id.block, self.launch.grid), thread: unflatten(id.thread.into(), self.launch.block) }
+    }
+
     pub fn draft(&self, kind: Kind) -> Draft {
         let mut draft = Draft::new(kind);
         let (Launch { grid, block, .. }, Fault { thread, spread, .. }) = (self.launch, self.fault);
         draft.finding.kernel = Some(self.name.clone());
-        draft.finding.thread =
-            Some(Thread { block: unflatten(thread.block, *grid), thread: unflatten(thread.thread.into(), *block) });
+        draft.finding.thread = Some(self.coordinates(*thread));
         let words = volume(*block).div_ceil(32).min(32) as usize;
         let map = spread.map.iter().map(|(block, bits)| (*block, bits[..words].to_vec())).collect();
         draft.finding.grid = Some(Grid {
@@ -89,6 +99,7 @@ impl<'a> Scene<'a> {
             block: *block,
             faulting_threads: spread.threads,
             faulting_blocks: spread.blocks,
+            at_least: spread.is_partial,
             map,
         });
         draft
@@ -141,19 +152,23 @@ impl<'a> Scene<'a> {
         let (Launch { grid, block, .. }, spread) = (self.launch, &self.fault.spread);
         let total = volume(*grid).saturating_mul(volume(*block));
         let (verb, rest) = does.split_at(does.find(' ').unwrap_or(does.len()));
+        let at_least = if spread.is_partial { "at least " } else { "" };
         if self.is_triton() {
             let ending = if spread.blocks == 1 { "s" } else { "" };
             return format!(
-                "{} of {} {verb}{ending}{rest}",
+                "{at_least}{} of {} {verb}{ending}{rest}",
                 number(spread.blocks),
                 words::count(volume(*grid), "program")
             );
         }
         if spread.threads <= 1 {
-            return format!("1 of {} {verb}s{rest}", words::count(total, "thread"));
+            return format!("{at_least}1 of {} {verb}s{rest}", words::count(total, "thread"));
         }
         if spread.threads == total {
             return format!("all {} threads {does}", number(total));
+        }
+        if spread.is_partial {
+            return format!("at least {} of {} threads {does}", number(spread.threads), number(total));
         }
         let boxes = [("blockIdx", spread.block_box, grid), ("threadIdx", spread.thread_box, block)];
         let limits = boxes.into_iter().flat_map(|(name, [low, high], extent)| {

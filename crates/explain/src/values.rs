@@ -183,6 +183,8 @@ pub struct Loaded {
     pub writer: Option<(Location, String)>,
     /// For a copy from the host: the call.
     pub copy: Option<Frames>,
+    /// The load took that element, and no part of it or more.
+    pub is_whole: bool,
     is_last: bool,
 }
 
@@ -197,7 +199,8 @@ impl Loaded {
         let subject = launched.subject(target, &reader, access.size);
         let element = subject.element_at(*offset);
         let is_last = subject.length() > 1 && subject.index(*offset) == subject.length() - 1;
-        let mut loaded = Loaded { element, subject, writer: None, copy: None, is_last };
+        let is_whole = subject.element == u64::from(access.size);
+        let mut loaded = Loaded { element, subject, writer: None, copy: None, is_whole, is_last };
         let writes = loaded.subject.allocation.iter().flat_map(|allocation| allocation.writes.iter().rev());
         let write = writes.into_iter().find(|write| write.range.contains(&(*offset as u64))).cloned();
         let element = &loaded.element;

@@ -5,8 +5,9 @@ use crate::allocations::Allocations;
 use crate::driver::{Answer, Argument, cu, device_attribute, get};
 use crate::modules::Module;
 use crate::peek;
-use instrument::device::{self, Control, Record};
+use instrument::device::{self, Control, FirstNan, Record};
 use runtime::Status;
+use rustc_hash::FxHashMap;
 
 pub const STACK_SIZE: u64 = 0;
 const HEAP_SIZE: u64 = 2;
@@ -25,13 +26,26 @@ pub struct Context {
     /// Where tables go: the start, the size, and how much is used.
     tables: (u64, u64, u64),
     table_version: Option<u64>,
-    /// The modules whose variables have been listed, by handle.
-    pub introduced: Vec<u64>,
+    /// For each module whose variables have been listed, by handle: the addresses of those that hold data.
+    pub variables: FxHashMap<u64, Vec<u64>>,
     /// The limit that the program set.
     pub stack: u64,
     stack_widened: bool,
     /// What every call answers once a kernel has faulted.
     pub sticky: Option<Status>,
+}
+
+/// How any thread learns that a kernel has faulted.
+#[derive(Clone, Copy)]
+pub struct Alarm {
+    flag: u64,
+    pub records: u64,
+}
+
+impl Alarm {
+    pub fn is_raised(self) -> bool {
+        peek::half(self.flag) != 0
+    }
 }
 
 impl Context {
@@ -46,7 +60,7 @@ impl Context {
             alarm,
             tables: (0, 0, 0),
             table_version: None,
-            introduced: Vec::new(),
+            variables: FxHashMap::default(),
             stack: get!(cuCtxGetLimit(STACK_SIZE))?,
             stack_widened: false,
             sticky: None,
@@ -124,8 +138,12 @@ impl Context {
         Ok(device::words_of(&self.read(list, bytes)?).collect())
     }
 
-    pub fn is_alarmed(&self) -> bool {
-        peek::half(self.alarm) != 0
+    pub fn alarm(&self) -> Alarm {
+        Alarm { flag: self.alarm, records: self.control.records }
+    }
+
+    pub fn first_nan(&self) -> Option<FirstNan> {
+        FirstNan::in_control(&self.read(self.control_at, device::CONTROL_BYTES as u64).ok()?)
     }
 
     /// Waits for all work, then takes the records and clears them. Also says whether there was room for all.

@@ -17,7 +17,7 @@ pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void
 pub static DLSYM: LazyLock<Dlsym> = LazyLock::new(|| {
     // SAFETY: the arguments are C strings.
     let versioned = |version: &CStr| unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), version.as_ptr()) };
-    let found = [c"GLIBC_2.34", c"GLIBC_2.2.5"].into_iter().map(versioned).find(|it| !it.is_null());
+    let found = [c"GLIBC_2.34", process::processor::DLSYM_VERSION].into_iter().map(versioned).find(|it| !it.is_null());
     // SAFETY: this is the type of `dlsym`, and an `Option` of it is null for `None`.
     let found: Option<Dlsym> = unsafe { std::mem::transmute(found.unwrap_or_default()) };
     found.expect("glibc defines dlsym")
@@ -135,4 +135,10 @@ pub fn device_attribute(attribute: u64) -> u64 {
 pub fn is_capturing(stream: u64) -> bool {
     let mut status = 0u64;
     cu!(cuStreamIsCapturing(stream, &mut status)).is_err() || status != 0
+}
+
+/// An event that completes when a stream has got this far.
+pub fn mark(stream: u64) -> Answer<u64> {
+    const NO_TIMING: u64 = 2;
+    get!(cuEventCreate(NO_TIMING)).and_then(|event| cu!(cuEventRecord(event, stream)).map(|()| event))
 }

@@ -93,5 +93,5 @@ unsafe extern "C" fn choose(library: *mut c_void, name: *const c_char) -> Dlsym 
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
-    std::arch::naked_asm!("push rdi; push rsi; push rax", "call {}", "pop rcx; pop rsi; pop rdi", "jmp rax", sym choose);
+    process::jump_to_chosen!(choose)
 }

@@ -1,7 +1,8 @@
 //! The preloaded library that checks a program on a real GPU.
 //!
 //! It stands between the program and NVIDIA's driver. Modules are loaded in their checked form, launches get the
-//! bounds of their arguments, and a fault's records become the same findings as on the emulator.
+//! bounds of their arguments, and a fault's records become the same findings as on the emulator. The other checks come from
+//! replays of some launches, on another thread.
 
 mod allocations;
 mod calls;
@@ -13,6 +14,8 @@ mod launches;
 mod lifetime;
 mod modules;
 mod peek;
+mod python;
+mod replays;
 mod state;
 
 use calls::Call;

@@ -1,11 +1,12 @@
 //! The start and end of the process, and its crashes.
 #![allow(unsafe_code)]
 
+use crate::state::State;
 use crate::{INSIDE, STATE, state};
 use libc::{SIGSEGV, c_char, c_int, c_void, siginfo_t, ucontext_t};
 use model::HostStack;
 use process::signals;
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -46,8 +47,25 @@ fn is_checking() -> bool {
 }
 
 extern "C" fn finish(status: c_int, _: *mut c_void) {
+    with_state(|state| state.finish(status == 0));
+}
+
+/// Does nothing in a process that has not used CUDA.
+pub fn with_state(work: impl FnOnce(&mut State)) {
     if is_checking() {
-        let _ = catch_unwind(|| state().finish(status == 0));
+        let _ = catch_unwind(AssertUnwindSafe(|| work(&mut state())));
+    }
+}
+
+/// Leaves the processor and all signals to the program's own threads. Threads that this one starts do the same.
+pub fn stay_in_background() {
+    const NICENESS: c_int = 10;
+    // SAFETY: the set is live, and on Linux both calls concern the calling thread alone.
+    unsafe {
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+        libc::nice(NICENESS);
     }
 }
 
@@ -58,15 +76,20 @@ pub fn started() {
     // SAFETY: the handler only sets a flag.
     unsafe { libc::pthread_atfork(None, None, Some(forked)) };
     signals::take_over(SIGSEGV, crashed);
+    signals::take_over(libc::SIGABRT, aborted);
+}
+
+/// A program that finds its own result wrong often ends so, and then the replays matter most.
+extern "C" fn aborted(signal: c_int, info: *mut siginfo_t, context: *mut ucontext_t) {
+    with_state(|state| _ = state.catch_up(true));
+    signals::pass_on(signal, info, context);
 }
 
 /// A program may end without waiting for its last kernel. This handler is registered after the CUDA runtime's, and
 /// so runs while the contexts still exist.
 pub fn collect_at_exit() {
     extern "C" fn collect(_: c_int, _: *mut c_void) {
-        if is_checking() {
-            let _ = catch_unwind(|| state().collect_everywhere());
-        }
+        with_state(|state| state.collect_everywhere(true));
     }
     static REGISTERED: Once = Once::new();
     // SAFETY: the library is never unloaded.
@@ -74,14 +97,13 @@ pub fn collect_at_exit() {
 }
 
 extern "C" fn crashed(signal: c_int, info: *mut siginfo_t, context: *mut ucontext_t) {
-    const WRITE_FAULT: i64 = 2;
     if is_checking() {
-        // SAFETY: the kernel passes both structures, and a fault has an address.
-        let (address, error) =
-            unsafe { ((*info).si_addr() as u64, (*context).uc_mcontext.gregs[libc::REG_ERR as usize]) };
+        // SAFETY: these are the handler's own arguments.
+        let thread = unsafe { process::processor::Interrupted::new(info, context) };
+        let (address, write) = (thread.address(), thread.is_write());
         if state().is_closed_to_host(address) {
             let stack = HostStack::Native(process::stack::uncached());
-            signals::on_roomy_stack(|| state().host_touched(address, error & WRITE_FAULT != 0, stack));
+            signals::on_roomy_stack(|| state().host_touched(address, write, stack));
         }
     }
     signals::pass_on(signal, info, context);

@@ -92,6 +92,27 @@ pub struct Module {
     pub checked: instrument::Checked,
 }
 
+impl Module {
+    /// Whether a copy of a variable takes its bytes from the GPU. The compiler's strings never change, and a table of
+    /// addresses is right only as the emulator has filled it.
+    pub fn is_data(&self, name: &str) -> bool {
+        let declared = self.original.variables.iter().find(|own| own.name == name);
+        let is_address = |initial: &ptx::Initial| matches!(initial, ptx::Initial::Address { .. });
+        !name.starts_with('$') && declared.is_none_or(|own| !own.initializer.iter().any(is_address))
+    }
+
+    /// The file and line of a checked site.
+    pub fn line_of(&self, site: u32) -> Option<(&str, u32)> {
+        let site = self.checked.sites.get(site as usize)?;
+        let function = &self.original.functions[site.function];
+        let ptx::Statement::Instruction(instruction) = function.body.as_ref()?.get(site.statement)? else {
+            return None;
+        };
+        let place = &function.locations[instruction.location? as usize];
+        Some((self.original.files.get(&place.file)?, place.line))
+    }
+}
+
 pub struct Kernel {
     pub module: Arc<Module>,
     pub name: String,

@@ -5,15 +5,19 @@ use crate::calls::driver_range;
 use crate::contexts::Context;
 use crate::driver::{Answer, Unrestricted, current_context};
 use crate::findings::{Findings, calling_file};
-use crate::launches::Launches;
+use crate::launches::{Launch, Launches};
 use crate::lifetime;
 use crate::modules::{Handle, Kernel, Module, Modules, Resolved, is_vendors};
+use crate::replays::{Pending, Replays};
 use instrument::device;
 use model::{Allocation, HostCall, MemoryKind};
 use report::{Cause, Event, Incomplete, Reporter};
+use runtime::replay::Queue;
+use runtime::shape::volume;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub struct State {
     pub findings: Findings,
@@ -22,6 +26,8 @@ pub struct State {
     pub launches: Launches,
     /// Those in which a checked kernel has been launched.
     pub contexts: FxHashMap<u64, Context>,
+    /// For the first context in use, if a check needs them. An error stays, so that they are not tried again.
+    replays: Option<Answer<Replays>>,
     /// The kernels that have been launched, by name.
     met: FxHashSet<String>,
 }
@@ -36,7 +42,7 @@ pub struct Prepared {
 impl State {
     pub fn new(reporter: &'static Reporter) -> Self {
         let (allocations, modules, launches, contexts, met) = Default::default();
-        State { findings: Findings::new(reporter), allocations, modules, launches, contexts, met }
+        State { findings: Findings::new(reporter), allocations, modules, launches, contexts, replays: None, met }
     }
 
     pub fn add_module(&mut self, module: Module) {
@@ -47,7 +53,7 @@ impl State {
     pub fn forget_module(&mut self, address: u64) {
         self.modules.forget(|handle, _| handle.address() == address);
         self.allocations.forget(|origin, _| origin == Origin::Variable(address));
-        self.contexts.values_mut().for_each(|context| context.introduced.retain(|module| *module != address));
+        self.contexts.values_mut().for_each(|context| drop(context.variables.remove(&address)));
     }
 
     /// A program that destroys a context itself has not leaked what was in it.
@@ -58,6 +64,10 @@ impl State {
         self.allocations.forget(|_, owner| owner == context);
         self.modules.forget(|handle, owner| matches!(handle, Handle::Module(_)) && owner == context);
         self.contexts.remove(&context);
+        if self.replays().is_some_and(|replays| replays.context == context) {
+            self.catch_up(true);
+            self.replays = None;
+        }
     }
 
     /// Identifies the kernel of a launch, and names it to the user if it runs unchecked.
@@ -107,12 +117,14 @@ impl State {
             Entry::Vacant(entry) => entry.insert(Context::new()?),
         };
         context.provide_for(module)?;
-        if !context.introduced.contains(&module.handle.address()) {
+        if !context.variables.contains_key(&module.handle.address()) {
+            let mut changeable = Vec::new();
             for (&index, base) in module.checked.globals.iter().zip(context.variable_addresses(module)?) {
                 allocations.insert(variable(module, index, base), Origin::Variable(module.handle.address()), current);
+                changeable.extend(module.is_data(&module.checked.variables[index].name).then_some(base));
             }
             context.refresh(allocations)?;
-            context.introduced.push(module.handle.address());
+            context.variables.insert(module.handle.address(), changeable);
             lifetime::collect_at_exit();
         }
         // Memory may have come to the program in a way that was not seen.
@@ -132,12 +144,39 @@ impl State {
         Ok(Prepared { number, last_argument: kernel.plan().last_argument(launch, arguments, find), may_be_lean })
     }
 
-    pub fn launched(&mut self, number: u32, call: HostCall, is_lasting: bool) {
+    /// Keeps a launch that is about to be submitted. One without a queue goes into a graph.
+    pub fn file(&mut self, mut launch: Launch, queue: Option<Queue>) -> Option<Pending> {
+        launch.heard = self.findings.reporter.launch(&launch.kernel.name);
+        self.start_replays();
+        let pending = match (&mut self.replays, queue) {
+            (Some(Ok(replays)), Some(queue)) if replays.context == launch.context => {
+                Some(replays.before_launch(&launch, queue, &self.allocations, &self.contexts[&launch.context]))
+            }
+            _ => None,
+        };
+        self.launches.file(launch, queue.is_none());
+        pending
+    }
+
+    /// `call` is `None` if the driver has refused the launch.
+    pub fn launched(&mut self, number: u32, call: Option<HostCall>, pending: Option<Pending>, is_lasting: bool) {
+        match (&mut self.replays, pending, self.contexts.get(&current_context())) {
+            (Some(Ok(replays)), Some(pending), Some(context)) => {
+                replays.after_launch(pending, number, call.clone(), context)
+            }
+            _ if is_lasting => {}
+            _ => self.lose_track(),
+        }
         let Some(launch) = self.launches.by_number.get_mut(&number) else { return };
         let (kernel, reporter) = (launch.kernel.clone(), self.findings.reporter);
-        (launch.call, launch.heard) = (Some(call.clone()), reporter.launch(&kernel.name));
+        let Some(call) = call else {
+            reporter.pulse().launches.fetch_sub(launch.heard.into(), Relaxed);
+            return;
+        };
+        launch.call = Some(call.clone());
         if launch.heard && !is_lasting {
             reporter.pulse().begin_launch(&kernel.spoken_name, 0);
+            reporter.pulse().replayed.launched_blocks.fetch_add(volume(launch.shape.grid), Relaxed);
         }
         if !launch.heard || self.met.contains(&kernel.name) {
             return;
@@ -148,9 +187,47 @@ impl State {
             let (name, which) =
                 (checks::kernel_name(&kernel.name), Vec::from_iter(kernel.plan().unchecked.clone()).join(", "));
             reporter.send(Event::BlindSpot(format!(
-                "these instructions of `{name}`, which only the emulator checks: {which}"
+                "these instructions of `{name}`, except in the blocks that are replayed: {which}"
             )));
         }
+    }
+}
+
+impl State {
+    pub fn start_replays(&mut self) {
+        let reporter = process::run::reporter().filter(|own| own.settings().checks.replayed().next().is_some());
+        if let Some(reporter) = reporter.filter(|_| self.replays.is_none()) {
+            lifetime::collect_at_exit();
+            if let Err(status) = *self.replays.insert(Replays::start(reporter)) {
+                let message = format!("no launch can be replayed, since setting that up failed with {}", status.name());
+                self.incomplete(Incomplete::new(Cause::Limit, message).remedy("run with `--checks memory,api,leak`"));
+            }
+        }
+    }
+
+    pub fn replays(&mut self) -> Option<&mut Replays> {
+        self.replays.as_mut()?.as_mut().ok()
+    }
+
+    pub fn has_replays(&self) -> bool {
+        matches!(self.replays, Some(Ok(_)))
+    }
+
+    /// Tells the replays of a call in the current context.
+    pub fn follow(&mut self, tell: impl FnOnce(&mut Replays)) {
+        match self.replays() {
+            Some(replays) if replays.context == current_context() => tell(replays),
+            _ => self.lose_track(),
+        }
+    }
+
+    pub fn lose_track(&mut self) {
+        self.replays().into_iter().for_each(Replays::lose_track);
+    }
+
+    /// See [`Replays::catch_up`].
+    pub fn catch_up(&mut self, is_ending: bool) -> Option<u32> {
+        self.replays()?.catch_up(is_ending)
     }
 }
 

@@ -156,6 +156,23 @@ impl Kernel {
     }
 }
 
+/// The first store of a NaN that a kernel had computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FirstNan {
+    pub site: u32,
+    pub launch: u32,
+}
+
+impl FirstNan {
+    /// Where it is after the start of a [`Control`].
+    pub const AT: usize = 56;
+
+    pub fn in_control(bytes: &[u8]) -> Option<Self> {
+        let word = word_at(bytes, Self::AT);
+        Some(FirstNan { site: (word as u32).checked_sub(1)?, launch: (word >> 32) as u32 })
+    }
+}
+
 /// The fault that ended a thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record {

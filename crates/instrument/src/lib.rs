@@ -57,6 +57,8 @@ pub struct Kernel {
     certain_pointers: Vec<u32>,
     /// The name of a second form, in which a failed comparison is final, so that it needs fewer registers.
     pub lean: Option<String>,
+    /// It may reach memory that no argument and no variable names.
+    pub follows_pointers: bool,
     /// The instructions that it can reach whose accesses are not checked.
     pub unchecked: BTreeSet<String>,
 }
@@ -95,6 +97,8 @@ pub enum SiteKind {
     Trap,
     Malloc,
     Free,
+    /// No fault: a store of a computed float, for [`device::FirstNan`].
+    Screened,
 }
 
 /// Where a pointer comes from, when that is the same every time.
@@ -106,8 +110,15 @@ pub enum Root {
     Variable(usize),
 }
 
-/// Rewrites a module. `register_limits` caps the registers of the kernels that it names.
-pub fn instrument(original: &Module, register_limits: &FxHashMap<String, u32>) -> Result<Checked, String> {
+#[derive(Default)]
+pub struct Options {
+    /// Caps for the kernels that it names.
+    pub register_limits: FxHashMap<String, u32>,
+    /// Notes the [`device::FirstNan`].
+    pub screens_floats: bool,
+}
+
+pub fn instrument(original: &Module, options: &Options) -> Result<Checked, String> {
     let calls = CallGraph::new(original);
     if let Some(kernel) = calls.address_taken().find(|function| function.is_kernel) {
         return Err(format!("device code launches `{}`", kernel.name));
@@ -121,13 +132,13 @@ pub fn instrument(original: &Module, register_limits: &FxHashMap<String, u32>) -
     checked.globals = (0..checked.variables.len()).filter(|&index| in_table(&checked.variables[index])).collect();
     checked.uses_heap = original.functions.iter().any(|function| calls.is_external(function, &["malloc", "free"]));
 
-    let shared = emit::Surroundings::new(original, &calls, &checked.variables);
+    let shared = emit::Surroundings::new(original, &calls, &checked.variables, options.screens_floats);
     let mut unchecked = Vec::new();
     let mut functions = Vec::new();
     for index in 0..original.functions.len() {
         let (forms, skipped) = emit::function(&shared, index, &mut checked);
         for mut form in forms {
-            if let Some(limit) = register_limits.get(&form.name) {
+            if let Some(limit) = options.register_limits.get(&form.name) {
                 form.directives.retain(|(name, _)| name != "maxnreg");
                 form.directives.push(("maxnreg".to_owned(), vec![u64::from(*limit)]));
             }

@@ -43,6 +43,11 @@ impl HostCall {
     pub fn new(api: &'static str, stack: HostStack) -> Self {
         HostCall { api, stack, passed: None }
     }
+
+    /// See [`Passed::moved`].
+    pub fn moved(&self, place_of: impl FnMut(u64) -> Option<u64>) -> Self {
+        HostCall { passed: self.passed.as_ref().map(|passed| Arc::new(passed.moved(place_of))), ..self.clone() }
+    }
 }
 
 impl PartialEq for HostCall {

@@ -63,6 +63,16 @@ pub enum HostFaultKind {
     BadIndex(Box<BadIndex>),
     BadOperand(Box<crate::BadOperand>),
     UnwrittenOperand(Box<crate::UnwrittenOperand>),
+    /// `call` copies only the first so many bytes to the host, where there is `room` for this many if that is known.
+    ShortCopy {
+        allocation: Allocation,
+        bytes: u64,
+        room: Option<u64>,
+    },
+    /// `call` reads a part of an allocation that an overrun of the part before it has overwritten.
+    OverwrittenRead,
+    InvalidOutput(Box<crate::InvalidOutput>),
+    InvalidResult(Box<crate::Arrival>),
     /// The operator `call` was given values that break `rule`, which its GPU kernel asserts.
     BadValues {
         rule: String,

@@ -3,6 +3,7 @@
 mod calls;
 mod faults;
 mod memory;
+mod numbers;
 mod operands;
 mod streams;
 mod tensors;
@@ -10,6 +11,7 @@ mod tensors;
 pub use calls::*;
 pub use faults::*;
 pub use memory::*;
+pub use numbers::*;
 pub use operands::*;
 pub use streams::*;
 pub use tensors::*;

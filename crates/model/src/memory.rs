@@ -128,3 +128,12 @@ impl Pointer {
         matches!(self, Pointer::Known { allocation, .. } if allocation.kind != MemoryKind::Pinned)
     }
 }
+
+/// A part of a memory pool, which the program has registered with NVTX.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// Its addresses.
+    pub bytes: Range<u64>,
+    pub name: Option<String>,
+    pub registered: HostCall,
+}

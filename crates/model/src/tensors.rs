@@ -15,6 +15,41 @@ pub struct Tensor {
     pub axes: Vec<(u64, u64)>,
 }
 
+/// The words of a request from cuwhy's Python package, which `python/cuwhy/runtime.py` packs.
+pub trait Words {
+    type Error;
+
+    fn word(&mut self) -> Result<u64, Self::Error>;
+
+    fn name(&mut self) -> Result<&'static str, Self::Error>;
+
+    fn list<T>(&mut self, mut each: impl FnMut(&mut Self) -> Result<T, Self::Error>) -> Result<Vec<T>, Self::Error> {
+        (0..self.word()?).map(|_| each(self)).collect()
+    }
+
+    fn tensor(&mut self) -> Result<Tensor, Self::Error> {
+        let (address, dtype, element_bytes) = (self.word()?, self.name()?, self.word()?);
+        let sizes = self.list(Self::word)?;
+        let axes = sizes.into_iter().map(|size| Ok((size, self.word()?))).collect::<Result<_, _>>()?;
+        Ok(Tensor { address, dtype, element_bytes, axes })
+    }
+
+    /// `None` ends a description.
+    fn passed(&mut self) -> Result<Option<Passed>, Self::Error> {
+        let is_triton = self.word()? != 0;
+        let arguments = self.list(|words| {
+            let (name, slots) = (words.name()?, words.word()? as usize);
+            let value = match words.word()? {
+                0 => Value::Other,
+                1 => Value::Integer(words.word()? as i64),
+                _ => Value::Tensor(words.tensor()?),
+            };
+            Ok(Argument { name, slots, value })
+        })?;
+        Ok((is_triton || !arguments.is_empty()).then_some(Passed { is_triton, arguments }))
+    }
+}
+
 impl Tensor {
     pub fn elements(&self) -> u64 {
         self.axes.iter().map(|(size, _)| size).product()
@@ -90,13 +125,13 @@ pub struct NamedTensor {
 }
 
 /// What a script passed to a Triton kernel, or to the function of an extension that makes a launch.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Passed {
     pub is_triton: bool,
     pub arguments: Vec<Argument>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Argument {
     /// The parameter's name.
     pub name: &'static str,
@@ -105,7 +140,7 @@ pub struct Argument {
     pub value: Value,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Value {
     Tensor(Tensor),
     Integer(i64),
@@ -113,6 +148,18 @@ pub enum Value {
 }
 
 impl Passed {
+    /// For a copy of the memory at other addresses. A tensor that has no place there is left undescribed.
+    pub fn moved(&self, mut place_of: impl FnMut(u64) -> Option<u64>) -> Passed {
+        let mut moved = self.clone();
+        for Argument { value, .. } in &mut moved.arguments {
+            if let Value::Tensor(tensor) = value {
+                *value = place_of(tensor.address)
+                    .map_or(Value::Other, |address| Value::Tensor(Tensor { address, ..tensor.clone() }));
+            }
+        }
+        moved
+    }
+
     /// Each with its position.
     pub fn tensors(&self) -> impl Iterator<Item = (usize, &Tensor)> {
         self.arguments.iter().enumerate().filter_map(|(position, argument)| match &argument.value {

@@ -5,9 +5,10 @@
 #![allow(unsafe_code)]
 
 use emulator::{DeviceMemory, Object, ObjectKind, mark_at};
-use libc::{PROT_NONE, PROT_READ, PROT_WRITE, c_int};
+use libc::{PROT_NONE, PROT_READ, PROT_WRITE, c_int, c_void};
 use runtime::PAGE;
 use std::ops::Range;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -33,14 +34,31 @@ fn protect(pages: Range<u64>, flags: c_int) -> bool {
     unsafe { libc::mprotect(pages.start as _, (pages.end - pages.start) as usize, flags) == 0 }
 }
 
+/// Two mappings of the same new pages. Either may be `MAP_FAILED`.
+fn map_twice(length: usize) -> [*mut c_void; 2] {
+    let (access, flags) = (PROT_READ | PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
+    // SAFETY: every mapping is new and where the kernel chooses, and only those and the file are let go of. An old size
+    // of 0 maps the same pages again.
+    unsafe {
+        let front = libc::mmap(null_mut(), length, access, flags | libc::MAP_ANONYMOUS, -1, 0);
+        let back = libc::mremap(front, 0, length, libc::MREMAP_MAYMOVE);
+        if front == libc::MAP_FAILED || back != libc::MAP_FAILED {
+            return [front, back];
+        }
+        // qemu refuses that. A file will do too, but counts against the limit on the size of files.
+        libc::munmap(front, length);
+        let file = libc::memfd_create(c"cuwhy".as_ptr(), libc::MFD_CLOEXEC);
+        let is_sized = libc::ftruncate(file, length as libc::off_t) == 0;
+        let map = || if is_sized { libc::mmap(null_mut(), length, access, flags, file, 0) } else { libc::MAP_FAILED };
+        let both = [map(), map()];
+        libc::close(file);
+        both
+    }
+}
+
 impl Arena {
     fn new(bytes: u64) -> Option<Arena> {
-        let (length, flags) = (bytes as usize, libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
-        // SAFETY: both calls make new mappings where the kernel chooses; an old size of 0 maps the same pages again.
-        let (front, back) = unsafe {
-            let front = libc::mmap(std::ptr::null_mut(), length, PROT_READ | PROT_WRITE, flags, -1, 0);
-            (front, libc::mremap(front, 0, length, libc::MREMAP_MAYMOVE))
-        };
+        let [front, back] = map_twice(bytes as usize);
         let arena = Arena { front: front as u64..(front as u64).wrapping_add(bytes), back: back as u64, used: 0 };
         (front != libc::MAP_FAILED && back != libc::MAP_FAILED && protect(arena.front.clone(), PROT_NONE))
             .then_some(arena)

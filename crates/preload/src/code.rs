@@ -6,10 +6,6 @@ use ptx::fatbin;
 use report::{Cause, Incomplete};
 use runtime::{Code, Result, Status, Unusable};
 
-/// The version of a wrapper whose code was linked from several units.
-const LINKED: u32 = 2;
-const DEVICE_RUNTIME_ENTRIES: usize = 6;
-
 /// A `__fatBinC_Wrapper_t`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -31,7 +27,7 @@ fn fatbins(wrapper: Ptr<Wrapper>) -> Result<Vec<u64>> {
     let Wrapper { magic, version, fatbin, units } = wrapper.get()?;
     Status::INVALID_VALUE.unless(magic == fatbin::WRAPPER_MAGIC, "the device code is not a fatbin")?;
     let mut fatbins = vec![fatbin];
-    if version == LINKED && !units.is_null() {
+    if version == fatbin::LINKED_WRAPPER && !units.is_null() {
         fatbins = (0..).map_while(|index| units.at(index).get().ok().filter(|unit| *unit != 0)).collect();
     }
     Ok(fatbins)
@@ -43,20 +39,10 @@ fn bytes_at(address: u64) -> std::result::Result<&'static [u8], fatbin::Error> {
     fatbin::length(bytes(fatbin::HEADER_BYTES)).map(bytes)
 }
 
-/// nvcc links its device runtime last, and that is built for every architecture. The emulator has its own.
-fn without_device_runtime(fatbins: &[u64]) -> &[u64] {
-    let count = |address: &u64| bytes_at(*address).and_then(fatbin::entries).map_or(0, |entries| entries.len());
-    match fatbins {
-        [first, .., last] if count(last) >= DEVICE_RUNTIME_ENTRIES && count(last) != count(first) => {
-            &fatbins[..fatbins.len() - 1]
-        }
-        all => all,
-    }
-}
-
 fn texts(fatbins: &[u64]) -> std::result::Result<Vec<String>, Unusable> {
     let mut texts = Vec::new();
-    for &address in without_device_runtime(fatbins) {
+    let entries = |address: &u64| bytes_at(*address).and_then(fatbin::entries).map_or(0, |entries| entries.len());
+    for &address in fatbin::without_device_runtime(fatbins, entries) {
         let found = bytes_at(address).and_then(|bytes| fatbin::best_ptx(bytes, emulator::Gpu::emulated().architecture));
         texts.extend(found.map_err(|error| unusable(&error, process::objects::object_name(address)))?);
     }

@@ -71,6 +71,14 @@ impl Host for Process {
         crate::tensors::variable_in(base, size)
     }
 
+    fn array_named(&self, name: &str) -> Option<model::Tensor> {
+        crate::tensors::array_named(name)
+    }
+
+    fn expects_questions(&self) -> bool {
+        crate::tensors::EXPECTS_QUESTIONS.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     fn reserve(&self, size: u64, alignment: u64) -> Option<u64> {
         pages::reserve(size, alignment)
     }

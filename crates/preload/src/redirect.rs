@@ -6,6 +6,7 @@ use crate::libraries::{LIBRARIES, Library, refusals};
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
 use process::elf::{Elf, Mapped, Symbol};
 use process::objects::{Loaded, OWN_PATH, file_name, loaded_objects};
+use process::processor;
 use report::{Cause, Event, Incomplete};
 use rustc_hash::FxHashMap;
 use std::path::Path;
@@ -120,7 +121,7 @@ fn refuse(incomplete: Incomplete) {
 fn patch(functions: &[Symbol], exports: &FxHashMap<&[u8], u64>, object: &Loaded) -> Option<()> {
     let mut starts: Vec<_> = functions.iter().map(|function| function.address).collect();
     starts.sort_unstable();
-    let jump_bytes = process::jump(0).len() as u64;
+    let jump_bytes = processor::jump(0).len() as u64;
     // The shortest entry points are shorter than the jump, and are followed by padding.
     let has_room = |address: u64| {
         starts.get(starts.partition_point(|start| *start <= address)).is_none_or(|next| next - address >= jump_bytes)
@@ -138,8 +139,9 @@ fn patch(functions: &[Symbol], exports: &FxHashMap<&[u8], u64>, object: &Loaded)
             return None;
         }
         for (entry, target) in jumps {
-            let jump = process::jump(target);
+            let jump = processor::jump(target);
             std::ptr::copy_nonoverlapping(jump.as_ptr(), entry as *mut u8, jump.len());
+            processor::publish_code(entry..entry + jump_bytes);
         }
         libc::mprotect(first as _, length, libc::PROT_READ | libc::PROT_EXEC);
     }

@@ -170,30 +170,6 @@ pub fn as_host_function(function: impl FnOnce()) {
     function();
 }
 
-/// Keeps the program's rounding mode and flush-to-zero (from `-ffast-math`) away from the emulator.
-struct DefaultFloats(u32);
-
-impl DefaultFloats {
-    fn swap(control: u32) -> u32 {
-        let mut old = 0;
-        // SAFETY: both pointers are to live words, and the new value is the default or one that was read before.
-        unsafe {
-            std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut old, in(reg) &control, options(nostack))
-        };
-        old
-    }
-
-    fn new() -> Self {
-        DefaultFloats(Self::swap(0x1f80))
-    }
-}
-
-impl Drop for DefaultFloats {
-    fn drop(&mut self) {
-        Self::swap(self.0);
-    }
-}
-
 type Body<'a> = &'a dyn Fn(&mut Runtime) -> Result;
 
 /// Runs one API call. The runtime API leaves its error as the thread's last.
@@ -287,7 +263,7 @@ fn run(runtime: &mut Runtime, entry: &Entry, body: Body) -> Status {
     if thread.id == 0 {
         thread.id = THREADS.fetch_add(1, Relaxed);
     }
-    let (caller, _floats) = (CALLER.replace(Caller::Runtime), DefaultFloats::new());
+    let (caller, _floats) = (CALLER.replace(Caller::Runtime), process::processor::DefaultFloats::enter());
     let status = catch_unwind(AssertUnwindSafe(|| {
         runtime.begin(entry.api, thread, entry.per_thread_default);
         body(runtime).map_or_else(|failure| runtime.conclude(failure), |()| Status::SUCCESS)

@@ -6,35 +6,58 @@
 
 use crate::argument::Ptr;
 use crate::session::{self, Entry};
-use model::{Argument, BadIndex, NamedTensor, Passed, Tensor, Value};
+use model::{BadIndex, NamedTensor, Tensor, Words};
 use runtime::{Fate, Operand, Result, Runtime, Status};
 use std::ffi::c_char;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// The room that an answer has for the loans that have ended.
 const MOST_ENDED: usize = 254;
 /// In place of a number of picked elements.
 const ALL: u64 = u64::MAX;
 
-static NAMES: RwLock<Vec<&'static str>> = RwLock::new(Vec::new());
-
 /// Takes an allocation's base and size, and room for a named tensor. Says whether it has filled that.
 type Describe = extern "C" fn(u64, u64, *mut u64) -> bool;
 static DESCRIBE: OnceLock<Describe> = OnceLock::new();
 
-/// The tensor in an allocation that one of the script's variables holds.
-pub fn variable_in(base: u64, size: u64) -> Option<NamedTensor> {
+/// The same for a variable's name.
+type LookUp = extern "C" fn(*const c_char, *mut u64) -> bool;
+static LOOK_UP: OnceLock<LookUp> = OnceLock::new();
+pub static EXPECTS_QUESTIONS: AtomicBool = AtomicBool::new(false);
+
+/// Lets Python fill in a named tensor.
+fn described(describe: impl FnOnce(*mut u64) -> bool) -> Option<NamedTensor> {
     // PyTorch allows 64 axes.
     let mut words = [0; 5 + 2 * 64];
-    let describe = DESCRIBE.get().filter(|_| process::python::is_running())?;
-    describe(base, size, words.as_mut_ptr()).then(|| Request(Ptr::to(&words)).named_tensor().ok())?
+    (process::python::is_running() && describe(words.as_mut_ptr()))
+        .then(|| Request(Ptr::to(&words)).named_tensor().ok())?
+}
+
+/// The tensor in an allocation that one of the script's variables holds.
+pub fn variable_in(base: u64, size: u64) -> Option<NamedTensor> {
+    DESCRIBE.get().and_then(|describe| described(|words| describe(base, size, words)))
+}
+
+pub fn array_named(name: &str) -> Option<Tensor> {
+    let (look_up, name) = (LOOK_UP.get()?, std::ffi::CString::new(name).ok()?);
+    Some(described(|words| look_up(name.as_ptr(), words))?.tensor)
+}
+
+/// Python keeps the callback for good. Neither this nor the next two are a use of CUDA.
+#[unsafe(no_mangle)]
+extern "C" fn cuwhy_serve_questions(look_up: LookUp) {
+    let _ = LOOK_UP.set(look_up);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuwhy_name(text: Ptr<c_char>) -> u64 {
-    let mut names = NAMES.write().unwrap_or_else(PoisonError::into_inner);
-    names.push(text.text().unwrap_or_default().leak());
-    names.len() as u64 - 1
+extern "C" fn cuwhy_record_variables() {
+    session::existing().and_then(|session| session.try_with(100, Runtime::record_variables));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuwhy_expect_questions() {
+    EXPECTS_QUESTIONS.store(true, Relaxed);
 }
 
 /// Between two tests. It is no use of CUDA.
@@ -46,33 +69,20 @@ extern "C" fn cuwhy_recover() {
 /// The words that are still to be read.
 struct Request(Ptr<u64>);
 
-impl Request {
+impl Words for Request {
+    type Error = runtime::Failure;
+
     fn word(&mut self) -> Result<u64> {
         let next = self.0.at(1);
         std::mem::replace(&mut self.0, next).get()
     }
 
     fn name(&mut self) -> Result<&'static str> {
-        let number = self.word()? as usize;
-        Ok(NAMES.read().unwrap_or_else(PoisonError::into_inner).get(number).copied().unwrap_or_default())
+        self.word().map(process::python_setup::named)
     }
+}
 
-    fn several<T>(&mut self, count: u64, mut each: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        (0..count).map(|_| each(self)).collect()
-    }
-
-    fn list<T>(&mut self, each: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        let count = self.word()?;
-        self.several(count, each)
-    }
-
-    fn tensor(&mut self) -> Result<Tensor> {
-        let (address, dtype, element_bytes) = (self.word()?, self.name()?, self.word()?);
-        let sizes = self.list(Self::word)?;
-        let axes = sizes.into_iter().map(|size| Ok((size, self.word()?))).collect::<Result<_>>()?;
-        Ok(Tensor { address, dtype, element_bytes, axes })
-    }
-
+impl Request {
     fn named_tensor(&mut self) -> Result<NamedTensor> {
         Ok(NamedTensor { name: self.name()?, tensor: self.tensor()? })
     }
@@ -80,9 +90,14 @@ impl Request {
     fn operands(&mut self, runtime: &mut Runtime) -> Result<Vec<Operand>> {
         self.list(|request| {
             let (role, tensor, count) = (request.word()?, request.tensor()?, request.word()?);
-            let picks = (count != ALL).then(|| request.several(count, Self::word)).transpose()?;
-            runtime.operand(&tensor, role & 1 != 0, role & 2 != 0, picks.as_deref())
+            let picks =
+                (count != ALL).then(|| (0..count).map(|_| request.word()).collect::<Result<Vec<_>>>()).transpose()?;
+            runtime.operand(tensor, role & 1 != 0, role & 2 != 0, picks.as_deref())
         })
+    }
+
+    fn floats(&mut self) -> Result<Vec<f64>> {
+        self.list(|request| request.word().map(f64::from_bits))
     }
 
     fn fate(&mut self) -> Result<Fate> {
@@ -98,16 +113,6 @@ impl Request {
         let (address, length) = (self.word()?, self.word()?);
         // SAFETY: Python lends them for this call, and never passes an empty tensor.
         Ok(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, length as usize) })
-    }
-
-    fn argument(&mut self) -> Result<Argument> {
-        let (name, slots) = (self.name()?, self.word()? as usize);
-        let value = match self.word()? {
-            0 => Value::Other,
-            1 => Value::Integer(self.word()? as i64),
-            _ => Value::Tensor(self.tensor()?),
-        };
-        Ok(Argument { name, slots, value })
     }
 }
 
@@ -133,8 +138,7 @@ requests! {
     }
 
     cuwhy_describe_launches(runtime, request, _) {
-        let (is_triton, arguments) = (request.word()? != 0, request.list(Request::argument)?);
-        runtime.describe_launches((is_triton || !arguments.is_empty()).then_some(Passed { is_triton, arguments }));
+        runtime.describe_launches(request.passed()?);
         Ok(())
     }
     cuwhy_declare_operator(runtime, request, answer) {
@@ -145,14 +149,20 @@ requests! {
         answer.at(2).write(&ended)
     }
     cuwhy_capture_operator(runtime, request, _) {
-        let (stream, function, key, operands) = (request.word()?, request.word()?, request.word()?, request.operands(runtime)?);
+        let (stream, function, key) = (request.word()?, request.word()?, request.word()?);
+        let (given, operands) = (request.floats()?, request.operands(runtime)?);
         // SAFETY: it is a ctypes callback of this type, which Python keeps for good.
         let function = unsafe { std::mem::transmute::<u64, extern "C" fn(u64)>(function) };
-        runtime.capture_operator(operands, stream, Arc::new(move || function(key)))
+        runtime.capture_operator(operands, stream, Arc::new(move || function(key)), given)
     }
-    cuwhy_offer(runtime, request, _) {
-        let (address, length) = (request.word()?, request.word()?);
-        runtime.offer(address..address + length)
+    cuwhy_offer(runtime, request, answer) {
+        let (bytes, format) = (request.buffer()?, model::format_named(request.name()?));
+        answer.write(&[u64::from(runtime.follows_numbers() && format.is_some_and(|own| own.any_invalid(bytes)))])?;
+        let address = bytes.as_ptr() as u64;
+        runtime.offer(address..address + bytes.len() as u64)
+    }
+    cuwhy_judge_results(runtime, request, _) {
+        runtime.judge_results(request.list(Request::tensor)?, &request.floats()?)
     }
     cuwhy_borrow(runtime, request, answer) {
         let found = runtime.borrow(request.word()?);
@@ -183,6 +193,11 @@ requests! {
     cuwhy_report_bad_values(runtime, request, _) {
         runtime.report_bad_values(request.name()?.to_owned());
         Ok(())
+    }
+    cuwhy_answer_for_test(runtime, request, answer) {
+        let (asked, index) = (request.named_tensor()?, request.list(|request| Ok(request.word()? as i64))?);
+        let notes = request.list(|request| Ok(request.name()?.to_owned()))?;
+        answer.write(&[runtime.answer_for_test(&asked, index, notes).into()])
     }
     cuwhy_refuse(_, request, _) {
         Err(runtime::Failure::unsupported(request.name()?))

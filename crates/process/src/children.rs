@@ -141,23 +141,13 @@ unsafe extern "C" fn execv_with_environment(path: *const c_char, words: List) ->
     }
 }
 
-/// Rust cannot define variadic functions. These push the arguments that came in registers onto those that came on the
-/// stack, which makes them one list.
+/// Rust cannot define variadic functions.
 macro_rules! variadic {
     ($($name:ident = $target:ident;)*) => { $(
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
-            std::arch::naked_asm!(
-                "pop rax",
-                "push r9", "push r8", "push rcx", "push rdx", "push rsi",
-                "mov rsi, rsp",
-                "push rax",
-                "call {target}",
-                "pop rcx", "add rsp, 40", "push rcx",
-                "ret",
-                target = sym $target,
-            )
+            crate::call_with_list!($target)
         }
     )* };
 }

@@ -8,16 +8,14 @@ pub mod blocks;
 mod children;
 pub mod elf;
 mod hooks;
-mod jumps;
 pub mod objects;
+pub mod processor;
 pub mod python;
-mod python_setup;
+pub mod python_setup;
 pub mod run;
 pub mod signals;
 pub mod stack;
 pub mod variables;
-
-pub use jumps::{executable_copy, jump, jump_with_argument};
 
 use std::ffi::{CStr, c_void};
 use std::ops::Range;

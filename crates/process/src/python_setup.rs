@@ -4,6 +4,7 @@ use crate::run::reporter;
 use report::{Cause, Event, Incomplete};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock};
 
 type AuditHook = extern "C" fn(*const c_char, *mut c_void, *mut c_void) -> c_int;
 
@@ -67,4 +68,19 @@ unsafe extern "C" fn cuwhy_setup_failed(message: *const c_char) {
     if let Some(reporter) = reporter() {
         reporter.incomplete(Incomplete::new(Cause::Unsupported, message));
     }
+}
+
+static NAMES: RwLock<Vec<&'static str>> = RwLock::new(Vec::new());
+
+/// Gives the number that stands for a text in the Python package's requests.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuwhy_name(text: *const c_char) -> u64 {
+    let mut names = NAMES.write().unwrap_or_else(PoisonError::into_inner);
+    // SAFETY: the script passes a C string.
+    names.push(unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned().leak());
+    names.len() as u64 - 1
+}
+
+pub fn named(number: u64) -> &'static str {
+    NAMES.read().unwrap_or_else(PoisonError::into_inner).get(number as usize).copied().unwrap_or_default()
 }

@@ -165,6 +165,20 @@ pub fn best_entries(fatbin: &[u8], architecture: u32) -> Result<Vec<Entry<'_>>, 
     Ok(ptx)
 }
 
+/// The version of a wrapper whose code was linked from several units. Its last word points to a list of their fatbins.
+pub const LINKED_WRAPPER: u32 = 2;
+
+/// nvcc links its device runtime last, and that is built for every architecture. `entries` counts those of a unit.
+pub fn without_device_runtime<T>(units: &[T], entries: impl Fn(&T) -> usize) -> &[T] {
+    const DEVICE_RUNTIME_ENTRIES: usize = 6;
+    match units {
+        [first, .., last] if entries(last) >= DEVICE_RUNTIME_ENTRIES && entries(last) != entries(first) => {
+            &units[..units.len() - 1]
+        }
+        all => all,
+    }
+}
+
 /// The texts of [`best_entries`], with their [`notes`].
 pub fn best_ptx(fatbin: &[u8], architecture: u32) -> Result<Vec<String>, Error> {
     let has_machine_code = entries(fatbin)?.iter().any(|entry| entry.kind == Kind::Cubin);

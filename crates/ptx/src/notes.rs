@@ -16,6 +16,12 @@ pub fn options(text: &str) -> impl Iterator<Item = &str> {
     text.split(OPTIONS).skip(1).filter_map(|rest| rest.lines().next()).flat_map(str::split_whitespace)
 }
 
+/// Whether the last `-fmad` among them is `false`.
+pub(crate) fn forbids_fusing(text: &str) -> bool {
+    let words: Vec<&str> = options(text).flat_map(|option| option.split('=')).collect();
+    words.windows(2).rfind(|pair| matches!(pair[0], "-fmad" | "--fmad")).is_some_and(|pair| pair[1] == "false")
+}
+
 pub fn mark_assembled(text: &mut String) {
     text.extend([ASSEMBLED, "\n"]);
 }

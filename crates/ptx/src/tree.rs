@@ -19,6 +19,8 @@ pub struct Module {
     pub sections: Vec<(String, String)>,
     /// `.pragma` lines outside functions, as written.
     pub pragmas: Vec<String>,
+    /// Its [notes](crate::notes) tell ptxas to keep each multiplication apart from the additions after it.
+    pub forbids_fusing: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -33,6 +33,7 @@ fn emulate(probe: &Probe) -> Result<Vec<u64>, String> {
         stack_limit: 1024,
         views: Default::default(),
         stores_replicas: false,
+        chosen: None,
     };
     let options = checks::Options { checks: report::Checks::ALL, ..Default::default() };
     let outcome = checks::run(&launch, &mut memory, options, &Control::default()).outcome;

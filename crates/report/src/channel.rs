@@ -4,8 +4,10 @@
 //! descriptor is kept, so findings survive a crash, `_exit`, SIGKILL, `fork` and a program that closes every file. No
 //! disk is needed either.
 
+use crate::debug;
 use crate::{
-    ApiErrors, AssemblyRequest, Check, Finding, Incomplete, Kind, Process, Pulse, Settings, Severity, SharedPulse,
+    Answer, ApiErrors, AssemblyRequest, Check, Finding, Incomplete, Kind, Process, Pulse, Question, Settings, Severity,
+    SharedPulse,
 };
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use rustix::process::{Pid, Signal};
@@ -67,6 +69,11 @@ pub enum Event {
         id: u64,
         times: u64,
     },
+    /// The leak of an earlier finding has lost `more`, by another path to its line.
+    Leaked {
+        id: u64,
+        more: crate::Leaked,
+    },
     Incomplete(Incomplete),
     /// Something went unchecked because of a fault. That needs saying only if the user hears of no error.
     Masked(Incomplete),
@@ -83,7 +90,12 @@ pub enum Event {
     Note(String),
     /// The connection closes when ptxas has answered.
     Assemble(AssemblyRequest),
-    /// The answer is the text of the errors that the process has run into since it last asked.
+    /// A launch is about to run under the debugger. The connection goes on as [`debug`](crate::debug) says.
+    Launch,
+    Answers(Question, Vec<Answer>),
+    /// Why a test's comparison has failed.
+    TestAnswer(Box<Answer>),
+    /// The reply is the text of the process's errors, and of its answers for tests, since it last asked.
     Recap,
 }
 
@@ -135,10 +147,20 @@ impl Reporter {
     pub fn finding(&self, finding: Finding) -> u64 {
         let id = self.findings.fetch_add(1, Relaxed);
         let fails_a_call = matches!(finding.kind.check(), Check::Memory | Check::Api) || finding.kind == Kind::Deadlock;
-        self.derailed.fetch_or(fails_a_call && finding.severity == Severity::Error, Relaxed);
+        let is_survived =
+            self.settings.survives_faults && finding.kind.check() == Check::Memory && finding.kernel.is_some();
+        self.derailed.fetch_or(fails_a_call && !is_survived && finding.severity == Severity::Error, Relaxed);
         // Waiting keeps a finding ahead of whatever the program prints in answer to the fault.
         self.send_and_wait(Event::Finding { id, finding: Box::new(signed(finding)) }, Some(DISPLAY_WAIT));
         id
+    }
+
+    pub fn call_debugger(&self) -> Option<debug::Line> {
+        self.deliver(Event::Launch, None).map(debug::Line::new)
+    }
+
+    pub fn answer_for_test(&self, answer: Answer) {
+        self.send_and_wait(Event::TestAnswer(Box::new(Answer { test: running_test(), ..answer })), Some(DISPLAY_WAIT));
     }
 
     /// See [`Event::Provisional`].
@@ -162,6 +184,12 @@ impl Reporter {
         let selected =
             filter.selects_name(kernel) && filter.selects_launch(self.selected_launches.fetch_add(1, Relaxed));
         self.pulse().launches.fetch_add(selected.into(), Relaxed);
+        if self.settings.lists_launches {
+            static LAUNCHES: AtomicU64 = AtomicU64::new(0);
+            let (number, process) = (LAUNCHES.fetch_add(1, Relaxed), std::process::id());
+            let fate = if selected { "checked" } else { "filtered out" };
+            self.send(Event::Note(format!("launch {number} of process {process}: `{kernel}`, {fate}")));
+        }
         selected
     }
 

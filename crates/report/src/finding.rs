@@ -36,6 +36,8 @@ pub struct Finding {
     pub grid: Option<Grid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extent: Option<Extent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leaked: Option<Leaked>,
     /// Filled in by the [`Reporter`](crate::Reporter).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<Process>,
@@ -65,10 +67,23 @@ impl Finding {
             call: None,
             grid: None,
             extent: None,
+            leaked: None,
             process: None,
             test: None,
             count: 1,
         }
+    }
+
+    /// Whether another process's finding is about the same code.
+    pub fn is_same_mistake(&self, other: &Self) -> bool {
+        let same_place = self.location == other.location && (self.location.is_some() || self.message == other.message);
+        same_place && (self.kind, self.severity, &self.kernel) == (other.kind, other.severity, &other.kernel)
+    }
+
+    /// Counts such a finding in.
+    pub fn add_repeat(&mut self, other: &Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.leaked = self.leaked.zip(other.leaked).map(|(own, more)| own.plus(more));
     }
 
     pub fn relate(&mut self, role: Role, message: impl Into<String>, location: Option<Location>) {
@@ -159,6 +174,23 @@ pub struct Thread {
     pub thread: [u32; 3],
 }
 
+/// The memory that a leak has lost, over all processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leaked {
+    pub bytes: u64,
+    pub allocations: u64,
+}
+
+impl Leaked {
+    #[must_use]
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            bytes: self.bytes.saturating_add(more.bytes),
+            allocations: self.allocations.saturating_add(more.allocations),
+        }
+    }
+}
+
 /// The API call that a finding is about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ApiCall {
@@ -174,6 +206,9 @@ pub struct Grid {
     pub block: [u32; 3],
     pub faulting_threads: u64,
     pub faulting_blocks: u64,
+    /// Counting stopped early, so more may fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub at_least: bool,
     /// The lowest faulting blocks by linear index, each with a bit per thread, 32 to a word.
     pub map: Vec<(u64, Vec<u32>)>,
 }

@@ -1,6 +1,6 @@
 //! The kinds of finding, and the checks that they belong to.
 
-use crate::{Device, Severity};
+use crate::Severity;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
@@ -39,7 +39,7 @@ macro_rules! named {
 
 named! {
     /// A family of kinds that is turned on or off as one.
-    Check { Memory = "memory", Api = "api", Leak = "leak", Uninit = "uninit", Race = "race", Sync = "sync", }
+    Check { Memory = "memory", Api = "api", Leak = "leak", Uninit = "uninit", Race = "race", Sync = "sync", Numeric = "numeric", }
 }
 
 macro_rules! kinds {
@@ -86,6 +86,8 @@ kinds! {
     BarrierDivergence = "barrier-divergence", Sync, Error;
     InvalidWarpMask = "invalid-warp-mask", Sync, Error;
     Deadlock = "deadlock", Sync, Error;
+    InvalidNumber = "invalid-number", Numeric, Warning;
+    DivisionByZero = "division-by-zero", Numeric, Error;
 }
 
 /// A set of checks.
@@ -99,14 +101,6 @@ impl Checks {
     #[must_use]
     pub const fn without(self, check: Check) -> Self {
         Self(self.0 & !(1 << check as u8))
-    }
-
-    /// All the checks that `device` has.
-    pub fn of(device: Device) -> Self {
-        match device {
-            Device::Cpu => Self::ALL,
-            Device::Gpu => [Check::Memory, Check::Api, Check::Leak].into_iter().collect(),
-        }
     }
 
     #[inline]

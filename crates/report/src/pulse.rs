@@ -20,6 +20,8 @@ pub struct Pulse {
     pub operators: AtomicU64,
     /// How many calls of cuBLAS, cuFFT and cuRAND have.
     pub library_calls: AtomicU64,
+    /// On a GPU: the fields of [`Replayed`](crate::Replayed).
+    pub replayed: crate::coverage::Counters,
     /// A launch has begun, and not all that it may have done wrong has been reported.
     pub busy: AtomicBool,
     /// Asks the emulator to stop and say where it is.
@@ -75,8 +77,8 @@ impl SharedPulse {
         NonNull::new(start.cast()).map(Self).ok_or(io::ErrorKind::OutOfMemory.into())
     }
 
-    /// A pulse that nobody else sees, for a process that cannot make a file.
-    pub(crate) fn unshared() -> Self {
+    /// A pulse that nobody else sees.
+    pub fn unshared() -> Self {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: as in `open`.
         let start =

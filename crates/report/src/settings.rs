@@ -1,6 +1,6 @@
 //! What the command line tells a checked process.
 
-use crate::{Address, Checks, Variable};
+use crate::{Address, Checks, Question, Variable};
 use serde::{Deserialize, Serialize};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -22,8 +22,12 @@ pub struct Settings {
     pub exact: bool,
     pub kernels: KernelFilter,
     pub api_errors: ApiErrors,
+    /// A kernel's bad access leaves no error behind, so later launches run.
+    pub survives_faults: bool,
+    /// Each launch is named, with whether the filter selects it.
+    pub lists_launches: bool,
     pub emulated_devices: u32,
-    /// 86 for `sm_86`.
+    /// 86 for `sm_86`. On a GPU it is that GPU's.
     pub emulated_architecture: u32,
     /// The size of each emulated device's memory, if the user set one.
     pub device_memory: Option<u64>,
@@ -44,6 +48,14 @@ pub struct Settings {
     pub is_assembled: bool,
     /// Prints the paths of the program's `-G` PTX, one a line. Empty unless cuwhy compiled the program.
     pub debug_ptx_command: Vec<String>,
+    /// Each process answers them as it ends.
+    pub questions: Vec<Question>,
+    /// Each launch waits for the debugger.
+    pub is_debugged: bool,
+    /// The directory that takes a file for each launch with a finding.
+    pub saved_launches: Option<PathBuf>,
+    /// On a GPU: the number of a launch around which all are to be replayed.
+    pub replay_around: Option<u32>,
 }
 
 impl Settings {
@@ -52,14 +64,19 @@ impl Settings {
 
     pub const DEFAULT_ARCHITECTURE: u32 = 90;
 
+    /// What the name of a saved launch ends in.
+    pub const LAUNCH_EXTENSION: &str = "launch";
+
     pub fn new(device: Device) -> Self {
         Self {
             device,
-            checks: Checks::of(device),
+            checks: Checks::ALL,
             seed: 0,
             exact: std::env::var_os("CUWHY_EXACT").is_some_and(|value| value == "1"),
             kernels: KernelFilter::default(),
             api_errors: ApiErrors::default(),
+            survives_faults: false,
+            lists_launches: false,
             emulated_devices: 1,
             emulated_architecture: Self::DEFAULT_ARCHITECTURE,
             device_memory: None,
@@ -72,6 +89,10 @@ impl Settings {
             executable: std::env::current_exe().unwrap_or_default(),
             is_assembled: false,
             debug_ptx_command: Vec::new(),
+            questions: Vec::new(),
+            is_debugged: false,
+            saved_launches: None,
+            replay_around: None,
         }
     }
 

@@ -1,13 +1,15 @@
 //! The launch that is running, for Ctrl-C, for showing progress, and for a process that ends inside it.
 
 use emulator::{Control, Launch};
-use report::Reporter;
+use report::{Device, Reporter, SharedPulse};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub struct Activity {
     reporter: Arc<Reporter>,
+    /// For launches that run beside the program, of which the command line is not to know.
+    hidden: Option<SharedPulse>,
     is_emulating: AtomicBool,
     /// Ctrl-C has stopped a launch, and the program has not had its signal yet.
     owes_signal: AtomicBool,
@@ -18,7 +20,8 @@ pub struct Activity {
 impl Activity {
     pub(crate) fn new(reporter: Arc<Reporter>) -> Self {
         let (is_emulating, owes_signal, names) = Default::default();
-        Activity { reporter, is_emulating, owes_signal, names }
+        let hidden = (reporter.settings().device == Device::Gpu).then(SharedPulse::unshared);
+        Activity { reporter, hidden, is_emulating, owes_signal, names }
     }
 
     /// Asks the running launch to stop and say where it is. Gives false if there is none. Safe in a signal handler.
@@ -40,7 +43,7 @@ impl Activity {
 
     /// The process counts as inside the launch until [`Activity::settle`], which follows the report of its faults.
     pub(crate) fn during<T>(&self, launch: &Launch, run: impl FnOnce(&Control) -> T) -> T {
-        let (pulse, mangled) = (self.reporter.pulse(), launch.kernel.name());
+        let (pulse, mangled) = (self.hidden.as_deref().unwrap_or_else(|| self.reporter.pulse()), launch.kernel.name());
         let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
         if !names.contains_key(mangled) {
             names.insert(mangled.to_owned(), checks::kernel_name(mangled));
@@ -53,6 +56,6 @@ impl Activity {
     }
 
     pub(crate) fn settle(&self) {
-        self.reporter.existing_pulse().inspect(|pulse| pulse.busy.store(false, SeqCst));
+        self.hidden.as_deref().or(self.reporter.existing_pulse()).inspect(|pulse| pulse.busy.store(false, SeqCst));
     }
 }

@@ -18,38 +18,55 @@ impl Stamp {
     }
 }
 
-/// A set of operations that are certain to have finished.
+/// A set of operations that are certain to have finished: the latest of each lane that has any, in the order of the lanes.
 #[derive(Clone, Debug, Default)]
-pub struct Clock(SmallVec<[u64; 6]>);
+pub struct Clock(SmallVec<[Stamp; 4]>);
 
 impl Clock {
+    #[inline]
+    fn find(&self, lane: usize) -> Result<usize, usize> {
+        // A clock that follows all work has every lane.
+        if self.0.get(lane).is_some_and(|own| own.lane == lane) {
+            Ok(lane)
+        } else {
+            self.0.binary_search_by_key(&lane, |own| own.lane)
+        }
+    }
+
+    #[inline]
     pub fn covers(&self, stamp: Stamp) -> bool {
-        self.0.get(stamp.lane).is_some_and(|tick| *tick >= stamp.tick)
+        self.find(stamp.lane).is_ok_and(|at| self.0[at].tick >= stamp.tick)
     }
 
     pub fn includes(&self, other: &Clock) -> bool {
-        other.stamps().all(|stamp| stamp.tick == 0 || self.covers(stamp))
+        other.0.iter().all(|&stamp| self.covers(stamp))
     }
 
     pub fn add(&mut self, stamp: Stamp) {
-        if self.0.len() <= stamp.lane {
-            self.0.resize(stamp.lane + 1, 0);
+        match self.find(stamp.lane) {
+            Ok(at) => self.0[at] = self.0[at].max(stamp),
+            Err(at) => self.0.insert(at, stamp),
         }
-        self.0[stamp.lane] = self.0[stamp.lane].max(stamp.tick);
     }
 
     pub fn join(&mut self, other: &Clock) {
-        other.stamps().for_each(|stamp| self.add(stamp));
+        if other.0.len() > self.0.len() {
+            let own = std::mem::replace(self, other.clone());
+            return self.join(&own);
+        }
+        other.0.iter().for_each(|&stamp| self.add(stamp));
     }
 
-    fn stamps(&self) -> impl Iterator<Item = Stamp> {
-        self.0.iter().enumerate().map(|(lane, &tick)| Stamp { lane, tick })
+    /// What it has that `known` has not.
+    pub fn beyond(&self, known: &Clock) -> Clock {
+        Clock(self.0.iter().copied().filter(|&stamp| !known.covers(stamp)).collect())
     }
 }
 
 #[derive(Default)]
 pub struct Timeline {
-    latest: Clock,
+    /// By lane.
+    latest_ticks: Vec<u64>,
     /// What the host has waited for. How host threads order themselves is not seen, so they all share it.
     pub host: Clock,
 }
@@ -57,10 +74,13 @@ pub struct Timeline {
 impl Timeline {
     /// Stamps an operation that follows `clock`, and adds it to `clock`.
     pub fn advance(&mut self, clock: &mut Clock) -> Stamp {
-        let followed = self.latest.stamps().find(|end| clock.covers(*end));
-        let end = followed.unwrap_or(Stamp { lane: self.latest.0.len(), tick: 0 });
-        let stamp = Stamp { tick: end.tick + 1, ..end };
-        self.latest.add(stamp);
+        let followed = clock.0.iter().find(|end| self.latest_ticks[end.lane] == end.tick).map(|end| end.lane);
+        let lane = followed.unwrap_or_else(|| {
+            self.latest_ticks.push(0);
+            self.latest_ticks.len() - 1
+        });
+        self.latest_ticks[lane] += 1;
+        let stamp = Stamp { lane, tick: self.latest_ticks[lane] };
         clock.add(stamp);
         stamp
     }

@@ -258,6 +258,9 @@ impl Runtime {
             self.check_overlap(transfer, context.call);
         }
         from.iter().for_each(|object| self.report_overrun(object));
+        if let Some(object) = from.as_ref().filter(|_| is_on_host(&to) && !self.numbers.trail.is_empty()) {
+            self.deliver_numbers(object, &transfer.from.ranges(object, transfer.extent), context.call, true);
+        }
         self.move_bytes(transfer, to.as_deref(), from.as_deref());
 
         let mut accesses = Vec::new();
@@ -266,6 +269,7 @@ impl Runtime {
             let ranges = transfer.from.ranges(object, transfer.extent);
             if is_on_host(&to) {
                 self.check_written(object, &ranges, context.call);
+                self.check_length(object, transfer, context.call);
             }
             if to.is_some() && ranges.iter().any(|range| !object.unwritten(range.clone()).is_empty()) {
                 let source = self.allocations.record(object);
@@ -283,11 +287,16 @@ impl Runtime {
         Ok(accesses)
     }
 
-    fn move_bytes(&self, transfer: &Transfer, to: Option<&Object>, from: Option<&Object>) {
+    fn move_bytes(&mut self, transfer: &Transfer, to: Option<&Object>, from: Option<&Object>) {
         let start = |place: PitchedAddress, object: Option<&Object>| place.address - object.map_or(0, Object::base);
         let (width, extent) = (transfer.extent[0], transfer.extent);
         let targets = transfer.to.rows(start(transfer.to, to), extent);
         for (target, source) in targets.zip(transfer.from.rows(start(transfer.from, from), extent)) {
+            match (to, from.filter(|_| to.is_some_and(|to| to.kind() != ObjectKind::Pinned))) {
+                (Some(to), Some(from)) => self.numbers.trail.carry((to, target), from, source..source + width),
+                (Some(to), None) => self.numbers.trail.erase(to, target..target + width),
+                (None, _) => {}
+            }
             match (to, from) {
                 (Some(to), Some(from)) => to.copy_from(target, from, source, width),
                 (Some(to), None) => self.host.view(source..source + width, &mut |bytes| to.write(target, bytes)),
@@ -325,7 +334,33 @@ impl Runtime {
         }
     }
 
-    fn check_written(&mut self, object: &Arc<Object>, copied: &Ranges, call: &HostCall) {
+    /// Has the source looked at for a copy that takes as many bytes of a kernel's results as there may be elements.
+    fn check_length(&mut self, object: &Arc<Object>, transfer: &Transfer, call: &HostCall) {
+        const ELEMENT_SIZES: [u64; 5] = [2, 4, 8, 12, 16];
+        const POINTER: u64 = 8;
+        let ([bytes, rows @ ..], size) = (transfer.extent, object.size());
+        let is_fraction =
+            ELEMENT_SIZES.iter().any(|&element| bytes * element == size) || bytes == POINTER && size > bytes;
+        if !is_fraction
+            || rows != [1, 1]
+            || transfer.from.address != object.base()
+            || !object.unwritten(bytes..size).is_empty()
+        {
+            return;
+        }
+        let to = transfer.to.address;
+        let block = self
+            .holder(to)
+            .map(|own| own.base() + own.size())
+            .or_else(|| self.host.block(to).map(|own| own.base + own.size));
+        let (room, allocation) = (block.map(|end| end - to), &self.allocations.record(object).allocation);
+        if room.is_none_or(|room| room >= size) && self.findings.doubted_copies.insert(call.clone()) {
+            let kind = HostFaultKind::ShortCopy { allocation: allocation.clone(), bytes, room };
+            self.report(call.clone(), kind);
+        }
+    }
+
+    pub(crate) fn check_written(&mut self, object: &Arc<Object>, copied: &Ranges, call: &HostCall) {
         let record = self.allocations.record(object);
         let tracked =
             matches!(object.kind(), ObjectKind::Device | ObjectKind::Managed) && record.origin != Origin::Array;
@@ -355,6 +390,7 @@ impl Runtime {
         let mixed = element.iter().any(|byte| *byte != element[0]);
         let row = mixed.then(|| element.repeat(width as usize / element.len()));
         for start in fill.to.rows(fill.to.address - object.base(), fill.extent) {
+            self.numbers.trail.erase(&object, start..start + width);
             match &row {
                 Some(row) => object.write(start, row),
                 None => object.fill(start, width, element[0]),
@@ -363,7 +399,7 @@ impl Runtime {
         Ok(vec![self.note_write(object, fill.to, fill.extent, Writer::Memset, context)])
     }
 
-    fn note_write(
+    pub(crate) fn note_write(
         &mut self,
         object: Arc<Object>,
         place: PitchedAddress,

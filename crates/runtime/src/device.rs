@@ -218,6 +218,10 @@ impl Runtime {
     }
 
     pub(crate) fn count_as_finished(&mut self, clock: &Clock) {
+        // A program that frees many blocks waits as often, with nothing new to retire.
+        if self.timeline.host.includes(clock) {
+            return;
+        }
         self.timeline.host.join(clock);
         self.unfinished.retire(&self.timeline.host);
         self.untracked.retire(&self.timeline.host);

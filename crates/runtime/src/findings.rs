@@ -16,6 +16,8 @@ pub struct Findings {
     pub reporter: Arc<Reporter>,
     pub explainer: Explainer,
     races: FxHashSet<(HostCall, HostCall)>,
+    /// The copies that have been looked at for their length.
+    pub doubted_copies: FxHashSet<HostCall>,
     gaps: FxHashSet<String>,
     remarks: FxHashSet<&'static str>,
     /// cuwhy has refused a call, which might have written memory.
@@ -24,8 +26,8 @@ pub struct Findings {
 
 impl Findings {
     pub fn new(reporter: Arc<Reporter>) -> Self {
-        let (explainer, races, gaps, remarks, has_refused) = Default::default();
-        Findings { reporter, explainer, races, gaps, remarks, has_refused }
+        let (explainer, races, doubted_copies, gaps, remarks, has_refused) = Default::default();
+        Findings { reporter, explainer, races, doubted_copies, gaps, remarks, has_refused }
     }
 
     pub fn report_gap_once(&mut self, incomplete: Incomplete) {
@@ -63,6 +65,7 @@ impl Findings {
 pub struct Records<'a> {
     pub allocations: &'a Allocations,
     pub modules: &'a Modules,
+    pub regions: &'a crate::regions::Regions,
     pub reporter: &'a Reporter,
     pub host: &'a dyn crate::Host,
 }
@@ -74,7 +77,10 @@ pub(crate) fn with_variable(allocation: &Allocation, host: &dyn crate::Host) -> 
 
 impl checks::Process for Records<'_> {
     fn allocation(&self, base: u64) -> Option<Allocation> {
-        self.allocations.records.get(&base).map(|record| with_variable(&record.allocation, self.host))
+        let record = self.allocations.records.get(&base);
+        record
+            .map(|record| with_variable(&record.allocation, self.host))
+            .or_else(|| self.allocations.graves.allocation(base))
     }
 
     fn variable_behind(&self, address: u64) -> Option<String> {
@@ -83,6 +89,10 @@ impl checks::Process for Records<'_> {
 
     fn tensor_map_origin(&self, number: u64) -> Option<HostCall> {
         self.allocations.tensor_map_origins.iter().find(|(_, own)| **own == number).map(|(call, _)| call.clone())
+    }
+
+    fn region(&self, address: u64) -> Option<model::Region> {
+        self.regions.holding(address).cloned()
     }
 
     fn debug_twin(&self, kernel: &Arc<Kernel>, memory: &mut DeviceMemory) -> Option<Arc<Kernel>> {
@@ -200,12 +210,19 @@ impl Runtime {
     fn send(&mut self, fault: &HostFault) -> bool {
         self.introduce_sources();
         let (reporter, memory) = (&self.findings.reporter, std::cell::RefCell::new(&mut self.memory));
-        let process = Records { allocations: &self.allocations, modules: &self.modules, reporter, host: self.host };
+        let process = Records {
+            allocations: &self.allocations,
+            modules: &self.modules,
+            regions: &self.regions,
+            reporter,
+            host: self.host,
+        };
         self.findings.explainer.host_fault(reporter, fault, Some((&process, &memory)))
     }
 
     pub(crate) fn report_leaks(&mut self) {
-        if self.findings.reporter.is_derailed() || !self.findings.reporter.wants(Kind::Leak) {
+        let has_failed = self.devices.iter().any(|device| !matches!(device.health, crate::device::Health::Sound));
+        if has_failed || self.findings.reporter.is_derailed() || !self.findings.reporter.wants(Kind::Leak) {
             return;
         }
         let mut live: Vec<_> = self.allocations.records.values().filter(|record| record.is_owed()).collect();

@@ -45,6 +45,10 @@ pub trait Host: Sync {
     fn adopt(&self, memory: &mut DeviceMemory, range: Range<u64>) -> Arc<Object>;
     /// The tensor in an allocation that one of a script's variables holds.
     fn variable_in(&self, base: u64, size: u64) -> Option<model::NamedTensor>;
+    /// The device array that a script's variable of this name holds now.
+    fn array_named(&self, name: &str) -> Option<model::Tensor>;
+    /// Whether a test runner may ask why a value is wrong, though the command line has not.
+    fn expects_questions(&self) -> bool;
     /// Makes device memory of bytes that Python has offered.
     fn take_over(&self, memory: &mut DeviceMemory, address: u64, size: u64) -> Option<Arc<Object>>;
 

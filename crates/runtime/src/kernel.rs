@@ -133,7 +133,7 @@ impl Runtime {
         }
         let Function { kernel, demands, .. } = self.function(function)?.clone();
         let arguments = arguments(kernel.params())?;
-        let Shape { grid, block, dynamic_shared, cooperative, starts_early, .. } = shape;
+        let Shape { grid, block, dynamic_shared, starts_early, .. } = shape;
         if let Err((limit, status)) = demands.check(&shape) {
             arguments.as_chunks().0.iter().for_each(|word| self.excuse(u64::from_le_bytes(*word)));
             let status = self.launch_error(&limit, status);
@@ -147,21 +147,11 @@ impl Runtime {
             self.findings.explainer.shadowed_symbols(&self.findings.reporter, &kernel, &call);
             self.note_first_launch(&kernel);
         }
-        let (cluster, dynamic_shared) = (shape.cluster.or(demands.cluster).unwrap_or([1; 3]), dynamic_shared as u32);
         let stack_limit = self.limit(Limit::STACK)?;
-        let launch = Launch {
-            kernel,
-            grid,
-            block,
-            cluster,
-            dynamic_shared,
-            arguments,
-            cooperative,
-            stack_limit,
-            registers: demands.registers,
-            views: self.views(),
-            stores_replicas: self.call().passed.is_some_and(|passed| passed.is_triton),
-        };
+        let views = self.views(&arguments);
+        let launch =
+            Shape { cluster: shape.cluster.or(demands.cluster), ..shape }.launch(kernel, arguments, stack_limit, &call);
+        let launch = Launch { registers: demands.registers, views, ..launch };
         Ok(KernelWork { launch, function, starts_early, device: self.thread.device })
     }
 

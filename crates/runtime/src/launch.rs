@@ -9,14 +9,13 @@ use crate::untracked::UntrackedLaunch;
 use crate::unwritten::Producer;
 use crate::work::{Context, Overlap};
 use crate::{Runtime, Status};
-use checks::LaunchContext;
-use checks::{Checked, Touched};
+use checks::{Checked, Explainer, Footprinted, LaunchContext, Preview, Touched};
 use emulator::{
-    AccessKind, Fault, FaultKind, Kernel, Launch, Object, ObjectKind, Outcome, Problem, Stop, Target, UninitializedUse,
-    WaitReason,
+    AccessKind, Fault, FaultKind, Kernel, Launch, Object, ObjectKind, Outcome, Problem, RefusedMalloc, Start, Stop,
+    Target, UninitializedUse, WaitReason,
 };
 use model::{DeviceCode, OperationKind, Store, Write, Writer};
-use report::Check;
+use report::{Check, Reporter};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -91,7 +90,7 @@ fn listens_to_host(touched: &Touched, kernel: &Kernel) -> bool {
 impl Runtime {
     pub(crate) fn run_kernel(&mut self, work: &KernelWork, context: &Context, clock: &mut Clock) {
         let checked = self.findings.reporter.launch(work.launch.kernel.name());
-        let mut children = VecDeque::from(self.run_grid(&work.launch, checked, context, clock));
+        let mut children = VecDeque::from(self.run_launch(&work.launch, checked, context, clock));
         if children.len() > 1 {
             self.note_blind_spot(checks::BlindSpot::ChildKernels);
         }
@@ -100,33 +99,89 @@ impl Runtime {
             children.pop_front().filter(|_| matches!(self.devices[context.device].health, Health::Sound))
         {
             // A grid has not finished until its own children have, so they go before its later siblings.
-            self.run_grid(&child, checked, context, clock).into_iter().rev().for_each(|next| children.push_front(next));
+            self.run_launch(&child, checked, context, clock)
+                .into_iter()
+                .rev()
+                .for_each(|next| children.push_front(next));
         }
     }
 
-    fn options(&self, checked: bool, context: &Context) -> checks::Options {
+    pub(crate) fn options(&self, launch: &Launch, checked: bool, context: &Context) -> checks::Options {
         let settings = self.findings.reporter.settings();
         let on = |check| checked && settings.checks.contains(check);
-        let can_wait =
-            !settings.exact && !context.overlaps && self.allocations.host_visible == 0 && self.untracked.has_room();
+        let can_wait = !settings.exact
+            && !context.overlaps
+            && self.untracked.has_room()
+            && !self.seems_to_touch_host_memory(launch);
         let starts_early = on(Check::Race) && context.early.is_some();
-        let footprint = on(Check::Race) && !can_wait || starts_early;
+        let footprint = match on(Check::Race) {
+            true if !can_wait || starts_early => Footprinted::Everything,
+            // The host may touch those bytes at any time, and the kernel may have loaded a pointer to them.
+            true if self.allocations.host_visible > 0 => Footprinted::HostVisible,
+            _ => Footprinted::Nothing,
+        };
         // Even a launch that is not checked must mark what it writes.
         let checks = settings.checks.iter().filter(|check| checked || *check == Check::Uninit).collect();
-        checks::Options { checks, seed: settings.seed, footprint, starts_early, exact: settings.exact, trial: None }
+        checks::Options {
+            checks,
+            seed: settings.seed,
+            footprint,
+            starts_early,
+            exact: settings.exact,
+            journal: settings.saved_launches.is_some(),
+            ..Default::default()
+        }
+    }
+
+    fn seems_to_touch_host_memory(&self, launch: &Launch) -> bool {
+        let expected = || launch.kernel.expected_accesses(&launch.arguments, &self.memory);
+        self.allocations.host_visible > 0
+            && (launch.kernel.follows_pointers()
+                || expected().iter().any(|(id, ..)| self.memory.object(*id).is_host_visible()))
+    }
+
+    fn preview(&mut self, launch: &Launch, context: &Context) -> Preview {
+        if !self.findings.explainer.wants_preview(&self.findings.reporter, launch, context.call, &self.memory) {
+            return Preview::default();
+        }
+        let activity = self.activity.clone();
+        self.explain_launch(launch, None, context, |explainer, reporter, context| {
+            activity.during(launch, |control| explainer.preview(reporter, context, control))
+        })
     }
 
     /// Gives the launches that it made in turn.
-    fn run_grid(&mut self, launch: &Launch, checked: bool, context: &Context, clock: &mut Clock) -> Vec<Launch> {
-        let options = self.options(checked, context);
+    pub(crate) fn run_grid(
+        &mut self,
+        launch: &Launch,
+        checked: bool,
+        context: &Context,
+        clock: &mut Clock,
+    ) -> Vec<Launch> {
+        let preview = if checked { self.preview(launch, context) } else { Preview::default() };
+        let mut options = self.options(launch, checked, context);
+        options.journal |= preview.is_telling();
         if options.starts_early {
             self.track_untracked();
             self.watch.admit_device();
         }
+        let ran = self.activity.during(launch, |control| checks::run(launch, &mut self.memory, options, control));
+        self.take_in(launch, (ran, options, preview), checked, context, clock)
+    }
+
+    /// Reports and records what came of the launch that has just run. Gives the launches that it made in turn.
+    pub(crate) fn take_in(
+        &mut self,
+        launch: &Launch,
+        (ran, options, preview): (Checked, checks::Options, Preview),
+        checked: bool,
+        context: &Context,
+        clock: &mut Clock,
+    ) -> Vec<Launch> {
+        let Checked { mut outcome, footprint, early_footprint, .. } = ran;
         self.launches += 1;
         self.version += 1;
-        let Checked { mut outcome, footprint, early_footprint, .. } =
-            self.activity.during(launch, |control| checks::run(launch, &mut self.memory, options, control));
+        self.record_outcome(&outcome);
 
         let listens = footprint.iter().any(|touched| listens_to_host(touched, &launch.kernel));
         let accesses: Vec<_> = footprint.into_iter().map(|touched| access_of(touched, launch, context)).collect();
@@ -141,7 +196,7 @@ impl Runtime {
             self.check_early_accesses(early_footprint, overlap, launch, context);
         }
         let stamp = self.note_accesses(accesses, clock);
-        if options.has(Check::Race) && !options.footprint {
+        if options.has(Check::Race) && options.footprint != Footprinted::Everything {
             let (launch, call, written) = (launch.clone(), context.call.clone(), outcome.written.clone());
             self.untracked.add(UntrackedLaunch {
                 launch,
@@ -153,7 +208,16 @@ impl Runtime {
             });
         }
 
+        let divisions =
+            if options.has(Check::Numeric) { self.follow_numbers(launch, &outcome, context) } else { Vec::new() };
+        outcome.faults.splice(0..0, divisions);
         outcome.faults.retain(|fault| !self.is_excused(fault));
+        if preview.is_telling() {
+            let told = self.explain_launch(launch, None, context, |explainer, reporter, context| {
+                explainer.report_preview(reporter, preview, &mut outcome.faults, &context)
+            });
+            self.note_findings(told, launch, context);
+        }
         if !outcome.faults.is_empty() {
             self.report_faults(&outcome, launch, checked, context);
         }
@@ -234,7 +298,7 @@ impl Runtime {
         // The program's error handling runs only for a fault that the user hears of, or that stops a GPU for certain.
         let heard = checked && reporter.settings().checks.contains(Check::Memory);
         // PyTorch's allocator puts tensors side by side, so on a GPU the program would seldom hear of it either.
-        let heard = heard && !self.serves_pytorch;
+        let heard = heard && !self.serves_pytorch && !reporter.settings().survives_faults;
         let mut fatal = outcome.faults.iter().filter(|fault| heard || !matches!(fault.kind, FaultKind::Memory(_)));
         if let Some(status) = fatal.find_map(error_of) {
             self.devices[context.device].health = Health::Failing(status);
@@ -248,14 +312,49 @@ impl Runtime {
         for object in outcome.faults.iter().filter_map(unwritten_object) {
             self.allocations.record(object).excused = true;
         }
+        let told =
+            self.explain_launch(launch, outcome.refused_malloc.as_ref(), context, |explainer, reporter, context| {
+                explainer.kernel_faults(reporter, &outcome.faults, &context)
+            });
+        self.note_findings(told, launch, context);
+    }
+
+    fn note_findings(&mut self, told: Vec<checks::Told>, launch: &Launch, context: &Context) {
+        if told.iter().any(|own| own.new_id.is_some()) {
+            self.save_launch(launch, Start::BeforeLastLaunch, context);
+        }
+        self.debugging.note(told);
+    }
+
+    pub(crate) fn save_launch(&mut self, launch: &Launch, start: Start, context: &Context) {
+        if self.findings.reporter.settings().saved_launches.is_some() {
+            self.explain_launch(launch, None, context, |explainer, reporter, context| {
+                crate::save_launch(explainer, reporter, &context, start)
+            });
+        }
+    }
+
+    /// Lets the explainer look into the launch that has just run, or is about to.
+    pub(crate) fn explain_launch<T>(
+        &mut self,
+        launch: &Launch,
+        refused_malloc: Option<&RefusedMalloc>,
+        context: &Context,
+        explain: impl FnOnce(&mut Explainer, &Reporter, LaunchContext) -> T,
+    ) -> T {
         self.introduce_sources();
-        let process =
-            &Records { allocations: &self.allocations, modules: &self.modules, reporter: &reporter, host: self.host };
-        let (call, refused_malloc, memory) =
-            (context.call, outcome.refused_malloc.as_ref(), RefCell::new(&mut self.memory));
+        let reporter = self.findings.reporter.clone();
+        let process = &Records {
+            allocations: &self.allocations,
+            modules: &self.modules,
+            regions: &self.regions,
+            reporter: &reporter,
+            host: self.host,
+        };
+        let (call, memory) = (context.call, RefCell::new(&mut self.memory));
         let (graph, device) = (context.graph, (self.devices.len() > 1).then_some(context.device));
         let context = LaunchContext { launch, call, refused_malloc, memory: Some(&memory), graph, device, process };
-        self.findings.explainer.kernel_faults(&reporter, &outcome.faults, context);
+        explain(&mut self.findings.explainer, &reporter, context)
     }
 
     fn report_stop(&mut self, stop: &Stop, launch: &Launch, context: &Context) {

@@ -7,7 +7,7 @@
 use crate::clock::Clock;
 use crate::races::{Pending, Strength};
 use crate::ranges;
-use rangemap::RangeMap;
+use rangemap::{RangeMap, RangeSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
@@ -45,6 +45,8 @@ struct Run {
 pub(crate) struct Ledger {
     recent: Vec<Arc<Pending>>,
     runs: BTreeMap<RunKey, Run>,
+    /// At least the bytes that the runs read, and those that they write. Thousands of streams may each have their own.
+    covered: [RangeSet<u64>; 2],
 }
 
 impl Ledger {
@@ -80,6 +82,7 @@ impl Ledger {
         let run =
             self.runs.entry(RunKey { lane: pending.stamp.lane(), writes, strength, is_certain, is_late }).or_default();
         run.by_place.extend(access.ranges.iter().map(|range| (range.clone(), Held(pending.clone()))));
+        self.covered[usize::from(writes)].extend(access.ranges.iter().cloned());
         run.in_order.push_back(pending);
     }
 
@@ -89,6 +92,10 @@ impl Ledger {
             |pending: &&Arc<Pending>| !clock.covers(pending.stamp) && (pending.access.operation.writes || !only_writes);
         let overlaps = |pending: &&Arc<Pending>| ranges::first_overlap(&pending.access.ranges, bytes).is_some();
         let mut found: Vec<_> = self.recent.iter().rev().filter(is_open).filter(overlaps).collect();
+        let meets = |covered: &RangeSet<u64>| bytes.iter().any(|range| covered.overlaps(range));
+        if !self.covered[usize::from(only_writes)..].iter().any(meets) {
+            return found;
+        }
         for run in self.runs.values().filter(|run| run.in_order.back().is_some_and(|last| is_open(&last))) {
             let held = bytes.iter().flat_map(|range| run.by_place.overlapping(range)).map(|(_, held)| &held.0);
             let mut held: Vec<_> = held.filter(is_open).collect();
@@ -107,5 +114,8 @@ impl Ledger {
             run.in_order.drain(..count).for_each(|pending| retired(&pending));
             !run.in_order.is_empty()
         });
+        if self.runs.is_empty() {
+            self.covered = Default::default();
+        }
     }
 }

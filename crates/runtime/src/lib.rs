@@ -12,12 +12,14 @@ mod capture;
 mod clock;
 mod context;
 mod copy;
+mod debugging;
 mod device;
 mod environment;
 mod event;
 mod findings;
 mod graph;
 mod graph_exec;
+mod graves;
 mod handles;
 mod hints;
 mod host;
@@ -28,13 +30,19 @@ mod library;
 mod loans;
 mod memory;
 mod module;
+mod numbers;
 mod operators;
 mod pool;
 mod query;
+mod questions;
 mod races;
 mod ranges;
+mod regions;
+mod relocation;
+pub mod replay;
 mod resources;
 mod routines;
+mod saved;
 mod shadows;
 pub mod shape;
 mod status;
@@ -66,6 +74,7 @@ pub use library::Link;
 pub use memory::PointerInfo;
 pub use module::{Code, Twins, Unusable};
 pub use operators::{Operand, Operator};
+pub use saved::save_launch;
 pub use shadows::Fate;
 pub use shape::Shape;
 pub use status::{Failure, Result, Status, check_flags};
@@ -123,6 +132,10 @@ pub struct Runtime {
     callbacks: callback::Callbacks,
     serves_pytorch: bool,
     loans: loans::Loans,
+    numbers: numbers::Numbers,
+    regions: regions::Regions,
+    history: checks::History,
+    debugging: debugging::Debugging,
     /// What the latest routine has for the host.
     answer: Vec<u8>,
     /// What a script has passed to the launches that each thread is making.
@@ -173,6 +186,10 @@ impl Runtime {
             callbacks: Default::default(),
             serves_pytorch: false,
             loans: Default::default(),
+            numbers: Default::default(),
+            regions: Default::default(),
+            history: Default::default(),
+            debugging: Default::default(),
             answer: Vec::new(),
             passed: Default::default(),
             timeline: Default::default(),
@@ -192,6 +209,12 @@ impl Runtime {
     pub fn begin(&mut self, api: &'static str, thread: Thread, per_thread_default: bool) {
         (self.api, self.thread, self.per_thread_default, self.stack) = (api, thread, per_thread_default, None);
         self.report_host_races();
+    }
+
+    /// Starts a call that was made earlier, or in another process.
+    fn resume(&mut self, call: &HostCall) {
+        (self.api, self.stack) = (call.api, Some(call.stack.clone()));
+        self.describe_launches(call.passed.as_deref().cloned());
     }
 
     /// The call in progress. Its stack is taken on first use.
@@ -215,11 +238,14 @@ impl Runtime {
         self.report_host_races();
         self.report_unanswered(None);
         self.report_all_overruns();
+        self.findings.explainer.judge_parts(&self.findings.reporter, None);
+        self.settle_all_numbers();
         self.report_lost_output();
         if succeeded {
             self.findings.explainer.withdraw_late_calls(&self.findings.reporter);
             self.report_leaks();
         }
+        self.answer_questions();
     }
 
     /// A GPU prints nothing at exit. After a fault or without the check for it, the text is more use than that.

@@ -1,5 +1,6 @@
 //! Allocations of every kind, and their histories.
 
+use crate::graves::Graves;
 use crate::races::RangeAccess;
 use crate::status::check_flags;
 use crate::unwritten::Producer;
@@ -75,10 +76,11 @@ impl Record {
     }
 }
 
-/// By base address. Freed ones stay, to explain a later use.
+/// By base address. Freed ones stay for a while, to explain a later use, and then go to `graves`.
 #[derive(Default)]
 pub(crate) struct Allocations {
     pub records: FxHashMap<u64, Record>,
+    pub graves: Graves,
     /// How many live objects the host can touch.
     pub host_visible: usize,
     /// The size of those among them whose written bytes are followed.
@@ -97,7 +99,8 @@ impl Allocations {
                 ObjectKind::Variable => MemoryKind::Variable,
                 ObjectKind::Constant => MemoryKind::Constant,
             };
-            let mut allocation = Allocation::new(object.base(), object.size(), kind, None);
+            let buried = self.graves.allocation(object.base());
+            let mut allocation = buried.unwrap_or_else(|| Allocation::new(object.base(), object.size(), kind, None));
             allocation.symbol = object.name().map(str::to_owned);
             let (object, origin) = (object.clone(), Origin::Device);
             Record {
@@ -326,6 +329,10 @@ impl Runtime {
 
     pub(crate) fn release(&mut self, object: &Arc<Object>, call: &HostCall) {
         self.report_overrun(object);
+        self.findings.explainer.judge_parts(&self.findings.reporter, Some(object));
+        self.regions.forget(object.base()..object.base() + object.size());
+        self.settle_numbers(object, call);
+        self.record_free(object, call);
         let record = self.allocations.record(object);
         record.producer = None;
         record.allocation.freed = Some(call.clone());
@@ -342,7 +349,13 @@ impl Runtime {
         if object.kind() == ObjectKind::Device {
             self.devices[device].used_bytes -= object.size();
             self.pools.note_free(origin, object.size());
-            return self.memory.free(object);
+            self.memory.free(object);
+            let due = self.allocations.graves.note_free(object.base());
+            if let Some(old) = due.and_then(|base| self.allocations.records.remove(&base)) {
+                self.memory.bury(&old.object);
+                self.allocations.graves.bury(old.allocation);
+            }
+            return;
         }
         self.allocations.host_visible -= 1;
         self.allocations.marked_bytes -= if object.tracks_writes() { object.size() } else { 0 };

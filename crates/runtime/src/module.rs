@@ -56,13 +56,24 @@ pub struct Twins {
     known: RefCell<Vec<Twin>>,
 }
 
+fn parse(text: &str) -> std::result::Result<Arc<ptx::Module>, ptx::Error> {
+    ptx::parse(text).map(checks::without_unused_scratch).map(Arc::new)
+}
+
 impl Twins {
+    pub(crate) fn of(debug_units: Units) -> Self {
+        Twins { debug_units: debug_units.into(), ..Twins::default() }
+    }
+
     pub fn kernel(&self, kernel: &Kernel, settings: &Settings, memory: &mut DeviceMemory) -> Option<Arc<Kernel>> {
+        if kernel.site(emulator::SiteId(0)).unit.target.iter().any(|word| word == "debug") {
+            return kernel.module().kernel(kernel.name());
+        }
         let (module, mut twins) = (kernel.module(), self.known.borrow_mut());
         let index = twins.iter().position(|(original, _)| Arc::ptr_eq(original, &module)).unwrap_or_else(|| {
-            let parse = |path| Some(Arc::new(ptx::parse(&std::fs::read_to_string(path).ok()?).ok()?));
+            let read = |path| parse(&std::fs::read_to_string(path).ok()?).ok();
             let mut units =
-                self.debug_units.get_or_init(|| settings.debug_ptx().into_iter().filter_map(parse).collect()).clone();
+                self.debug_units.get_or_init(|| settings.debug_ptx().into_iter().filter_map(read).collect()).clone();
             if module.units().len() == 1 {
                 units.retain(|unit| unit.functions.iter().any(|function| function.name == kernel.name()));
                 units.truncate(1);
@@ -162,7 +173,7 @@ impl Runtime {
             let unreadable = |error| Unusable::invalid(format!("the PTX cannot be read: {error}"));
             entry.units = code().and_then(|texts| {
                 entry.texts = texts;
-                entry.texts.iter().map(|text| ptx::parse(text).map(Arc::new).map_err(unreadable)).collect()
+                entry.texts.iter().map(|text| parse(text).map_err(unreadable)).collect()
             });
             entry.units.iter().flatten().for_each(|unit| self.findings.explainer.add_ptx(unit));
         }

@@ -1,6 +1,7 @@
 //! PyTorch's own operators. Python computes each with a CPU kernel, in the device's memory. Here it is work in a stream,
 //! with the bytes that it reads and writes.
 
+use crate::numbers::Floats;
 use crate::races::RangeAccess;
 use crate::ranges::Ranges;
 use crate::stream::Waits;
@@ -13,9 +14,16 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Operand {
     object: Arc<Object>,
+    tensor: Tensor,
     ranges: Ranges,
     reads: bool,
     writes: bool,
+}
+
+impl Operand {
+    fn floats(&self) -> Floats {
+        Floats { object: self.object.clone(), tensor: self.tensor.clone(), ranges: self.ranges.clone() }
+    }
 }
 
 #[derive(Clone)]
@@ -25,6 +33,8 @@ pub struct Operator {
     is_followed: bool,
     /// In a graph: computes the results.
     replay: Option<Arc<dyn Fn() + Send + Sync>>,
+    /// In a graph: the NaNs and infinities among its other arguments.
+    given: Vec<f64>,
 }
 
 /// What Python is to do about an operator that it has declared.
@@ -55,15 +65,15 @@ impl Runtime {
     }
 
     /// The parts of objects that a launch may touch, for each that it was given only a part of.
-    pub(crate) fn views(&mut self) -> Arc<[emulator::View]> {
+    pub(crate) fn views(&mut self, arguments: &[u8]) -> Arc<[emulator::View]> {
         let mut views: Vec<emulator::View> = Vec::new();
-        let passed = self.call().passed;
-        for (_, tensor) in passed.iter().flat_map(|passed| passed.tensors()) {
+        let Some(passed) = self.call().passed else { return self.views_of_regions(arguments).into() };
+        for (_, tensor) in passed.tensors() {
             let Some(object) = self.holder(tensor.address) else { continue };
             let (base, ranges) = (object.base(), tensor.ranges(object.base()));
             match views.iter_mut().find(|view| view.base == base) {
                 Some(view) => view.ranges = model::merged([ranges, std::mem::take(&mut view.ranges)].concat()),
-                None => views.push(emulator::View { base, ranges }),
+                None => views.push(emulator::View { base, argument: None, ranges }),
             }
         }
         views.retain(|view| self.holder(view.base).is_some_and(|own| crate::ranges::total(&view.ranges) < own.size()));
@@ -81,12 +91,12 @@ impl Runtime {
     }
 
     /// With `picks`, the operator touches only the elements at those offsets from the tensor's first.
-    pub fn operand(&mut self, tensor: &Tensor, reads: bool, writes: bool, picks: Option<&[u64]>) -> Result<Operand> {
-        let (object, whole) = self.storage_of(tensor)?;
+    pub fn operand(&mut self, tensor: Tensor, reads: bool, writes: bool, picks: Option<&[u64]>) -> Result<Operand> {
+        let (object, whole) = self.storage_of(&tensor)?;
         let (start, width) = (tensor.address - object.base(), tensor.element_bytes);
         let element = |pick: &u64| start + pick * width..start + (pick + 1) * width;
         let ranges = picks.map_or(whole, |picks| model::merged(picks.iter().map(element).collect()));
-        Ok(Operand { object, ranges, reads, writes })
+        Ok(Operand { object, tensor, ranges, reads, writes })
     }
 
     fn reads_unwritten(&mut self, operand: &Operand) -> bool {
@@ -106,7 +116,7 @@ impl Runtime {
             };
         }
         let is_followed = operands.iter().any(|operand| self.reads_unwritten(operand));
-        let work = Work::Operator(Operator { operands: operands.into(), is_followed, replay: None });
+        let work = Work::Operator(Operator { operands: operands.into(), is_followed, replay: None, given: Vec::new() });
         let waits = if waits || self.blocks_launches() { Waits::Everything } else { Waits::Nothing };
         self.submit_and_wait(stream, work, waits)?;
         self.loans.latest = Some((self.thread.id, self.call()));
@@ -119,21 +129,31 @@ impl Runtime {
         operands: Vec<Operand>,
         stream: Handle,
         replay: Arc<dyn Fn() + Send + Sync>,
+        given: Vec<f64>,
     ) -> Result {
         self.submit(
             stream,
-            Work::Operator(Operator { operands: operands.into(), is_followed: false, replay: Some(replay) }),
+            Work::Operator(Operator { operands: operands.into(), is_followed: false, replay: Some(replay), given }),
         )
     }
 
     pub(crate) fn run_operator(&mut self, operator: &Operator, context: &Context) -> Result<Vec<RangeAccess>> {
+        let is_live = operator.operands.iter().all(|operand| !operand.object.is_freed());
+        // What is computed from unwritten elements may be anything.
+        let computation = (self.follows_numbers() && is_live && !operator.is_followed).then(|| {
+            let reads = operator.operands.iter().filter(|own| own.reads && own.tensor.format().is_some());
+            self.begin_computation(context.call, reads.map(|own| (own.floats(), own.writes)).collect())
+        });
         if let Some(replay) = &operator.replay {
-            let is_live = operator.operands.iter().all(|operand| !operand.object.is_freed());
             Status::ILLEGAL_ADDRESS.unless(is_live, "a tensor that the graph uses has been freed since its capture")?;
             if operator.operands.iter().any(|operand| self.reads_unwritten(operand)) {
                 self.note_blind_spot(checks::BlindSpot::OperatorsInGraphs);
             }
             replay();
+            let outputs: Vec<Floats> = operator.operands.iter().filter(|own| own.writes).map(Operand::floats).collect();
+            computation.into_iter().for_each(|own| self.end_computation(own, &outputs, &operator.given));
+        } else {
+            self.await_results(computation);
         }
         self.findings.reporter.pulse().operators.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let mut accesses = Vec::with_capacity(operator.operands.len());

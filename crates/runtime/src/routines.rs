@@ -6,6 +6,7 @@
 //! written at all.
 
 use crate::device::Health;
+use crate::numbers::Floats;
 use crate::races::RangeAccess;
 use crate::ranges::{self, Ranges};
 use crate::stream::Waits;
@@ -45,6 +46,10 @@ impl Placed {
 
     fn ranges(&self) -> Ranges {
         self.operand.tensor.ranges(self.object.base())
+    }
+
+    fn floats(&self) -> Floats {
+        Floats { object: self.object.clone(), tensor: self.operand.tensor.clone(), ranges: self.ranges() }
     }
 
     fn gaps(&self) -> Ranges {
@@ -153,6 +158,10 @@ impl Runtime {
         let source = source.min_by_key(|read| read.gaps() != read.ranges());
         let spoiled =
             source.map(|source| self.spoiled_by(source, routine, (&answer, &writes), context)).unwrap_or_default();
+        let is_judged = self.follows_numbers() && source.is_none();
+        let is_written = |read: &Placed| writes.iter().any(|(own, _)| own.object.id() == read.object.id());
+        let operands = reads.iter().filter(|_| is_judged).map(|read| (read.floats(), is_written(read))).collect();
+        let computation = self.begin_computation(context.call, operands);
         let mut touched: Vec<_> = reads.iter().map(|read| (read, false)).collect();
         for (index, (placed, bytes)) in writes.iter().enumerate() {
             let ((starts, length), object) = (placed.pieces(), &placed.object);
@@ -168,6 +177,10 @@ impl Runtime {
             };
             self.note_result(object, starts[0]..starts[0] + placed.operand.extent(None), context.call, by);
             touched.push((placed, true));
+        }
+        if is_judged {
+            let outputs: Vec<Floats> = writes.iter().map(|(placed, _)| placed.floats()).collect();
+            self.end_computation(computation, &outputs, &[]);
         }
         self.answer = answer;
         self.findings.reporter.pulse().library_calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed);

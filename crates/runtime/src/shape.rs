@@ -1,8 +1,9 @@
 //! The rules that a GPU holds a launch's shape to.
 
 use crate::Status;
-use emulator::Gpu;
-use model::Limit;
+use emulator::{Gpu, Kernel, Launch};
+use model::{HostCall, Limit};
+use std::sync::Arc;
 
 pub const MOST_THREADS: u32 = 1024;
 /// A block's shared memory, unless it opts in to more with `cudaFuncAttributeMaxDynamicSharedMemorySize`.
@@ -11,7 +12,7 @@ pub const MOST_STACK_BYTES: u64 = 512 << 10;
 const MOST_BLOCK: [u32; 3] = [1024, 1024, 64];
 const MOST_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -45,6 +46,26 @@ pub fn multiprocessors() -> u64 {
 /// Every thread that can be resident has its stack in the device's memory.
 pub fn affordable_stack_bytes() -> u64 {
     Gpu::emulated().memory_bytes / (multiprocessors() * u64::from(32 * Gpu::emulated().resident_warps))
+}
+
+impl Shape {
+    /// With no views, and with its registers unknown.
+    pub fn launch(&self, kernel: Arc<Kernel>, arguments: Vec<u8>, stack_limit: u64, call: &HostCall) -> Launch {
+        Launch {
+            grid: self.grid,
+            block: self.block,
+            cluster: self.cluster.or(Demands::of(kernel.source(), 0).cluster).unwrap_or([1; 3]),
+            kernel,
+            dynamic_shared: self.dynamic_shared as u32,
+            arguments,
+            cooperative: self.cooperative,
+            stack_limit,
+            registers: 0,
+            views: Arc::default(),
+            stores_replicas: call.passed.as_ref().is_some_and(|passed| passed.is_triton),
+            chosen: None,
+        }
+    }
 }
 
 pub fn volume(size: [u32; 3]) -> u64 {

@@ -152,6 +152,17 @@ impl Runtime {
         if self.is_captured(handle)? {
             return self.capture(handle, work);
         }
+        self.take_turn(handle, &work, waits, |runtime, context, clock| runtime.run(&work, context, clock))
+    }
+
+    /// Puts `work` next in a resolved stream, and has `run` do it.
+    pub(crate) fn take_turn(
+        &mut self,
+        handle: Handle,
+        work: &Work,
+        waits: Waits,
+        run: impl FnOnce(&mut Self, &Context, &mut Clock) -> Result,
+    ) -> Result {
         let mut clock = self.frontier(handle)?;
         let call = self.call();
         let stream = self.streams.table.get_mut(handle)?;
@@ -163,7 +174,7 @@ impl Runtime {
         } else {
             std::mem::replace(&mut stream.overlap, work.overlap(&clock))
         };
-        let mut early = before.filter(|_| matches!(&work, Work::Kernel(kernel) if kernel.starts_early));
+        let mut early = before.filter(|_| matches!(work, Work::Kernel(kernel) if kernel.starts_early));
         if let Some(early) = &mut early {
             early.after.join(&self.timeline.host);
             early.after.join(&self.other_streams(handle)?);
@@ -175,11 +186,12 @@ impl Runtime {
             self.wait_for(&clock, device)?;
         }
         let context = Context { call: &call, stream: &kind, device, overlaps, early: early.as_ref(), graph: None };
-        let outcome = self.run(&work, &context, &mut clock);
+        let outcome = run(self, &context, &mut clock);
         self.queries.last_work = std::time::Instant::now();
 
         let (stream, queues) = (self.streams.table.get_mut(handle)?, &mut self.devices[device]);
-        stream.clock.join(&clock);
+        // All later work follows what the host has waited for, so many streams need not each keep that.
+        stream.clock = clock.beyond(&self.timeline.host);
         queues.all.join(&clock);
         if stream.is_legacy() {
             queues.legacy.join(&clock);

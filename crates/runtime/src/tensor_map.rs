@@ -4,6 +4,7 @@ use crate::{Result, Runtime, Status};
 use isa::tensor_map::{self, Field, TensorMap};
 
 /// The arguments that both kinds of map have.
+#[derive(Clone)]
 pub struct TensorDescription {
     /// A `CUtensorMapDataType`.
     pub ty: u32,
@@ -17,6 +18,7 @@ pub struct TensorDescription {
     pub fill: u32,
 }
 
+#[derive(Clone)]
 pub enum Traversal {
     Tile(Vec<u32>),
     Im2col { lower: Vec<i32>, upper: Vec<i32>, channels: u32, pixels: u32 },

@@ -9,7 +9,7 @@ use crate::clock::{Clock, Stamp};
 use crate::launch::access_of;
 use crate::races::{Pending, RangeAccess};
 use crate::work::Context;
-use checks::Checked;
+use checks::{Checked, Touched};
 use emulator::{AccessKind, Launch, Object, SiteId, Start};
 use model::{DeviceCode, HostCall, OperationKind};
 use std::collections::VecDeque;
@@ -74,7 +74,7 @@ impl Runtime {
         let seed = self.findings.reporter.settings().seed;
         let options = checks::Options {
             checks: [report::Check::Race].into_iter().collect(),
-            footprint: true,
+            footprint: checks::Footprinted::Everything,
             seed,
             ..Default::default()
         };
@@ -86,7 +86,9 @@ impl Runtime {
 
         let latest_harmless = untracked.version - u64::from(!is_last);
         let mut inputs = footprint.iter().filter(|touched| touched.kind != AccessKind::Write);
-        let sees_the_same = inputs.all(|touched| self.allocations.record(&touched.object).version <= latest_harmless);
+        let sees_the_same = inputs.all(|Touched { object, .. }| {
+            !object.is_host_visible() && self.allocations.record(object).version <= latest_harmless
+        });
         let ran_through =
             outcome.stopped.is_none() && outcome.faults.iter().all(|fault| crate::error_of(fault).is_none());
         let is_exact = ran_through && (sees_the_same || !launch.kernel.is_steered_by_data());
@@ -107,6 +109,8 @@ impl Runtime {
         let certain =
             footprint.into_iter().filter(|touched| is_exact || !launch.kernel.is_site_steered_by_data(touched.site));
         accesses.extend(certain.map(|touched| access_of(touched, launch, &context)));
+        // What it touched of the host's memory was noted as it ran.
+        accesses.retain(|access| !access.object.is_host_visible());
         accesses
     }
 }

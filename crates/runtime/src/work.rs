@@ -144,8 +144,26 @@ impl Runtime {
                 return Ok(());
             }
         };
+        self.record_accesses(&accesses);
+        self.note_use_of_parts(work, &accesses);
         self.note_accesses(accesses, clock);
         Ok(())
+    }
+
+    fn note_use_of_parts(&mut self, work: &Work, accesses: &[RangeAccess]) {
+        let crate::findings::Findings { explainer, reporter, .. } = &mut self.findings;
+        if !matches!(work, Work::Copy(_) | Work::Fill(_) | Work::Routine(_))
+            || !reporter.wants(report::Kind::OutOfBounds)
+        {
+            return;
+        }
+        for RangeAccess { object, ranges, operation, .. } in accesses {
+            explainer.note_call(object, ranges, operation.writes, &operation.call);
+        }
+        let is_for_host = accesses.iter().all(|own| !own.operation.writes || own.object.is_host_visible());
+        if is_for_host {
+            explainer.judge_parts(reporter, None);
+        }
     }
 
     fn admit_device(&mut self) -> Result {

@@ -3,6 +3,7 @@
 mod copies;
 mod frees;
 mod launches;
+mod short_copies;
 mod stops;
 mod symbols;
 mod waits;
@@ -48,7 +49,7 @@ impl crate::Rules for Api {
     fn kind_on_host(&self, fault: &HostFault) -> Option<Kind> {
         Some(match fault.kind {
             HostFaultKind::RefusedLaunch(_) => Kind::InvalidLaunch,
-            HostFaultKind::BadCopy { .. } => Kind::InvalidCopy,
+            HostFaultKind::BadCopy { .. } | HostFaultKind::ShortCopy { .. } => Kind::InvalidCopy,
             HostFaultKind::InvalidFree { .. } => Kind::InvalidFree,
             HostFaultKind::FailedCall { .. } | HostFaultKind::EarlyTiming { .. } | HostFaultKind::LateCall { .. } => {
                 Kind::ApiError
@@ -64,6 +65,9 @@ impl crate::Rules for Api {
             HostFaultKind::RefusedLaunch(launch) => launches::refused(call, launch, draft),
             HostFaultKind::BadCopy { side, bytes, problem, error } => {
                 copies::bad_copy(call, *side, *bytes, problem, *error, draft)
+            }
+            HostFaultKind::ShortCopy { allocation, bytes, room } => {
+                _ = short_copies::explain(call, allocation, *bytes, *room, draft)
             }
             HostFaultKind::InvalidFree { pointer, error } => frees::invalid_free(call, pointer, error, draft),
             HostFaultKind::FailedCall { error, reason, tolerable } => {

@@ -8,7 +8,7 @@ use explain::source::{Scope, Span, only};
 use explain::subject::Subject;
 use explain::words::{self, bytes, count};
 use model::Allocation;
-use report::{Kind, Role};
+use report::{Kind, Leaked, Role};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ pub fn leak(call: &Call, first: &Allocation, times: u64, total: u64, draft: &mut
     let subject = Subject::of_allocation(call.locator, first, None);
     let free = freeing_call(first);
     draft.finding.space = Some(subject.space);
+    draft.finding.leaked = Some(Leaked { bytes: total, allocations: times });
     draft.headline(format!("{} is never freed", subject.title()));
     draft.primary(
         &call.frames,
@@ -82,6 +83,7 @@ pub fn heap_leaks(locator: Locator, blocks: &[Arc<Object>]) -> Vec<Draft> {
         draft.headline(format!("`{kernel}` never frees {}", subject.title()));
         draft.primary(&location, format!("{} in {} from here", bytes(total), count(blocks, "block")));
         draft.relate(Role::Allocated, &location, "");
+        draft.finding.leaked = Some(Leaked { bytes: total, allocations: blocks });
         draft.help("the device heap outlives the kernel and is small: `free` or `delete` each block in device code");
         (draft.finding.kernel, draft.finding.space) = (Some(kernel), Some(subject.space));
         draft

@@ -3,7 +3,7 @@
 use super::{index_causes, launch_causes, size_causes};
 use crate::suspects::{self, Suspects};
 use crate::trials::Trials;
-use emulator::MemoryFault;
+use emulator::{MemoryFault, Problem, TouchedBytes};
 use explain::chain::{Access, Address, Guard, Term, TermKind};
 use explain::draft::Draft;
 use explain::scene::{Scene, verb};
@@ -132,6 +132,44 @@ pub fn explain(scene: &Scene, memory: &MemoryFault, draft: &mut Draft) {
     find_cause(&evidence, draft);
     let is_negative = address.terms().iter().any(|term| term.exact().is_some_and(|index| index < 0));
     chain.show_address(address, &subject, |term| is_negative && term.is_negative(), draft);
+    chain.show_guards(&guards, &address.terms(), draft);
+}
+
+/// An access to the bytes `reach` of an object, as an overrun of the part of it that begins at `start`.
+pub fn overrun_at(bytes: &TouchedBytes, start: u64, reach: std::ops::Range<u64>) -> MemoryFault {
+    let reach = reach.start.wrapping_sub(start) as i64..reach.end.wrapping_sub(start) as i64;
+    MemoryFault {
+        problem: Problem::OutOfBounds,
+        access: bytes.kind,
+        size: bytes.size,
+        address: 0,
+        target: Some(bytes.target.clone()),
+        offset: reach.start,
+        reach,
+        argument_offset: None,
+        tensor_map: None,
+    }
+}
+
+/// Gives the cause and the values of an access that leaves `subject`, which is only a part of its object. A replay has
+/// no fault there, so no change can be tried.
+pub fn blame_within(
+    scene: &Scene,
+    memory: &MemoryFault,
+    subject: &Subject,
+    (access, address): (&Access, &Address),
+    draft: &mut Draft,
+) {
+    let Some((slicer, _)) = &scene.own else { return };
+    let (guards, chain) = (scene.guards(), Chain::new(scene, slicer.replay));
+    let evidence = Evidence { scene, memory, subject, access, address, guards: &guards, chain, trials: None };
+    let is_found = SURE_RULES.iter().chain(&OTHER_RULES).any(|rule| rule(&evidence, draft).is_some());
+    if is_found {
+        draft.settle();
+    } else {
+        size_causes::undecided(scene, memory, subject, Some(&evidence), draft);
+    }
+    chain.show(&address.terms(), |_| false, draft);
     chain.show_guards(&guards, &address.terms(), draft);
 }
 

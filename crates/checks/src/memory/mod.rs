@@ -1,7 +1,8 @@
 //! The `memory` check: accesses that leave their object or have none.
 //!
-//! A pointer names its object, so the emulator compares each access with exactly that one. It misses an overflow that
-//! stays inside an allocation or array, unless the launch was given a tensor's view of it.
+//! A pointer names its object, so the emulator compares each access with exactly that one. An overflow that
+//! stays inside one is held to a tensor's view or a region of NVTX (`views`), to a declared row or member (`subscripts`),
+//! or to the `parts` that the program's pointers suggest.
 
 mod alignment;
 mod bounds;
@@ -9,12 +10,17 @@ mod host;
 mod index_causes;
 mod launch_causes;
 mod operands;
+pub mod parts;
 mod pointers;
+mod regions;
 mod size_causes;
 mod stack;
+pub mod subscripts;
 mod tensors;
 mod transits;
 mod views;
+
+pub use subscripts::Subscripts;
 
 use emulator::{Fault, FaultKind, Launch, Observer, Problem};
 use explain::call::Call;
@@ -28,7 +34,7 @@ pub struct Memory;
 impl crate::Rules for Memory {
     fn observer<'a>(&self, launch: &'a Launch, options: crate::Options) -> Option<Box<dyn Observer + 'a>> {
         let is_needed = options.has(report::Check::Memory) && !launch.views.is_empty();
-        is_needed.then(|| Box::new(views::Views(&launch.views)) as _)
+        is_needed.then(|| Box::new(views::Views::new(launch)) as _)
     }
     fn kind_in_kernel(&self, fault: &Fault) -> Option<Kind> {
         Some(match &fault.kind {
@@ -42,7 +48,9 @@ impl crate::Rules for Memory {
                 Problem::OutOfScope => Kind::UseAfterScope,
             },
             FaultKind::StackOverflow { .. } => Kind::StackOverflow,
-            FaultKind::Objected(_) if views::overrun(fault, &[]).is_some() => Kind::OutOfBounds,
+            _ if views::of(fault).is_some() || subscripts::of(fault).is_some() || parts::of(fault).is_some() => {
+                Kind::OutOfBounds
+            }
             _ => return None,
         })
     }
@@ -58,8 +66,16 @@ impl crate::Rules for Memory {
                 }
             }
             FaultKind::Objected(_) => {
-                views::overrun(scene.fault, &scene.launch.views)
-                    .and_then(|memory| tensors::overrun(scene, &memory, draft));
+                if let Some(outside) = subscripts::of(scene.fault) {
+                    subscripts::explain(scene, outside, draft);
+                } else if let Some((overrun, bytes)) = parts::of(scene.fault) {
+                    parts::explain(scene, overrun, bytes, draft);
+                } else if scene.described().is_some() {
+                    views::overrun(scene.fault, &scene.launch.views)
+                        .and_then(|memory| tensors::overrun(scene, &memory, draft));
+                } else if let Some((outside, bytes)) = views::of(scene.fault) {
+                    regions::explain(scene, bytes, outside.argument, draft);
+                }
             }
             FaultKind::Memory(memory) => pointers::explain(scene, memory, draft),
             FaultKind::StackOverflow { needed, limit, depth, function } => {
@@ -76,7 +92,9 @@ impl crate::Rules for Memory {
             }
             HostFaultKind::DevicePointerOnHost { .. } => Kind::DevicePointerOnHost,
             HostFaultKind::BadOperand(bad) => operands::kind(bad),
-            HostFaultKind::HostOverrun { .. } | HostFaultKind::BadIndex(_) => Kind::OutOfBounds,
+            HostFaultKind::HostOverrun { .. } | HostFaultKind::BadIndex(_) | HostFaultKind::OverwrittenRead => {
+                Kind::OutOfBounds
+            }
             _ => return None,
         })
     }
@@ -87,6 +105,7 @@ impl crate::Rules for Memory {
                 host::touched_by_host(call, allocation, *offset, *write, draft)
             }
             HostFaultKind::BadOperand(bad) => operands::explain(call, bad, draft),
+            HostFaultKind::OverwrittenRead => parts::explain_use(call, draft),
             HostFaultKind::BadIndex(bad) => tensors::bad_index(call, bad, draft),
             HostFaultKind::HostOverrun { allocation, reach, write } => {
                 host::overrun_by_host(call, allocation, reach, *write, draft)

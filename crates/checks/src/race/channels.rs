@@ -1,7 +1,7 @@
 //! Flags and locks: what has been released through each location that is accessed atomically or as volatile.
 
 use super::clocks::{Clocks, Observation};
-use super::knowledge::Knowledge;
+use super::knowledge::{Knowledge, Lesson};
 use super::shadow::Context;
 use emulator::{Access, AccessKind, BlockId, Scope, SiteId, Strength};
 use rustc_hash::FxHashMap;
@@ -69,18 +69,19 @@ impl Channels {
                 .for_each(|known| offered.absorb(known));
             let saw =
                 explains.then_some(Observation { region: at.0, offset: at.1, site: access.site, locks: order.locks });
+            let mut lessons = [Lesson::new(&offered), Lesson::new(&offered)];
             for &thread in threads.iter().filter(|_| explains || !offered.is_empty()) {
                 let mind = clocks.mind(thread);
                 mind.saw = saw;
                 if access.kind == AccessKind::Atomic {
                     mind.draw_ticket(access.site, at);
                 }
-                if order.acquires { &mut mind.known } else { &mut mind.offered }.absorb(&offered);
+                lessons[0].give(if order.acquires { &mut mind.known } else { &mut mind.offered });
                 if !order.acquires
                     && !order.locks
                     && (access.kind == AccessKind::Atomic || order.strength == Strength::Volatile)
                 {
-                    mind.claimed.absorb(&offered);
+                    lessons[1].give(&mut mind.claimed);
                 }
             }
         }

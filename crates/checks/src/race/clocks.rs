@@ -14,7 +14,7 @@
 //!
 //! It can miss a race that another order of the atomics would have shown, and a flag never takes back what it released.
 
-use super::knowledge::{FIRST_WARP, Knowledge, View};
+use super::knowledge::{FIRST_WARP, Knowledge, Lesson, View};
 use super::shadow::Context;
 use emulator::{AccessKind, BlockId, LaneSet, Scope, SiteId, bits};
 use smallvec::SmallVec;
@@ -239,17 +239,9 @@ impl Clocks {
         )
     }
 
-    /// Threads that knew the same before share what they know after.
     pub fn teach(&mut self, threads: &LaneSet, news: &Knowledge) {
-        let (mut before, mut after) = (Knowledge::default(), news.clone());
-        for thread in threads.iter().filter(|_| !news.is_empty()) {
-            let known = &mut self.mind(thread).known;
-            if !known.is(&before) {
-                (before, after) = (known.clone(), known.clone());
-                after.absorb(news);
-            }
-            known.clone_from(&after);
-        }
+        let mut lesson = Lesson::new(news);
+        threads.iter().filter(|_| !news.is_empty()).for_each(|thread| lesson.give(&mut self.mind(thread).known));
     }
 
     /// What the earlier fences of some threads pass on, to those within a scope, through a flag that they write.

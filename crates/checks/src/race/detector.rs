@@ -2,39 +2,43 @@
 
 use super::channels::Channels;
 use super::clocks::Clocks;
-use super::epoch::{Admission, Epoch};
+use super::epoch::Epoch;
 use super::flights::Flights;
 use super::knowledge::Knowledge;
 use super::owners::Owners;
+use super::phases::{Passage, Phases};
+use super::routes::Route;
 use super::screen::Screen;
 use super::shadow::{Context, Shadow, Touch};
 use super::transits::Transits;
 use super::{Conflict, Missing, Needs, Options, Scrutiny};
+use crate::footprint::Footprint;
 use emulator::{
-    Access, AccessKind, Agent, BlockId, Detail, Gate, Geometry, Launch, Object, Objection, Observer, Order, Pattern,
-    Region, Shortcut, SiteId, Strength, Sync,
+    Access, AccessKind, Agent, BlockId, Detail, Gate, Geometry, KnownFaults, LaneSet, Launch, Object, Objection,
+    Observer, Order, Pattern, Reason, Region, SiteId, Strength, Sync, Walk,
 };
-use report::Check;
 use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
 /// A region is an object's id, or this with a rank above bit 32 and a variable's number.
 pub(crate) const SHARED: u64 = 1 << 63;
 
 /// The history of some memory.
 #[derive(Default)]
-struct Ledger {
-    shadow: Shadow,
+pub(super) struct Ledger {
+    pub shadow: Shadow,
     channels: Channels,
 }
 
 #[derive(Default)]
-struct Block {
-    clocks: Clocks,
-    epoch: Epoch,
+pub(super) struct Block {
+    pub clocks: Clocks,
+    pub passage: Passage,
+    pub epoch: Epoch,
     /// Takes the place of the shadow in `own`, while that is not needed.
-    owners: Owners,
+    pub owners: Owners,
     /// For memory whose use by other blocks is impossible or left to the screen.
-    own: Ledger,
+    pub own: Ledger,
     flights: Flights,
     named_barriers: FxHashMap<u32, Knowledge>,
 }
@@ -48,17 +52,22 @@ struct Cluster {
 }
 
 pub(crate) struct Detector<'a> {
-    launch: &'a Launch,
-    options: Options,
-    needs: Needs,
+    pub(super) launch: &'a Launch,
+    pub(super) options: Options,
+    pub(super) needs: Needs,
     /// More than `needs` once this run cannot be judged.
-    wanted: Needs,
-    geometry: Geometry,
-    clustered: bool,
+    pub(super) wanted: Needs,
+    pub(super) known: &'a KnownFaults,
+    pub(super) geometry: Rc<Geometry>,
+    /// For a cooperative launch, unless it is watched precisely.
+    pub(super) phases: Option<Phases>,
+    /// It is here, and no observer of its own, so that the two can waive accesses together.
+    pub footprint: Option<Footprint>,
+    pub(super) clustered: bool,
     /// Barriers do not order all of the kernel's accesses, so they do not end the shadow's history.
-    has_agents: bool,
-    screen: Screen,
-    block: Box<Block>,
+    pub(super) has_agents: bool,
+    pub(super) screen: Screen,
+    pub(super) block: Box<Block>,
     running: bool,
     waiting: FxHashMap<u64, Box<Block>>,
     clusters: FxHashMap<u64, Cluster>,
@@ -67,13 +76,21 @@ pub(crate) struct Detector<'a> {
 }
 
 impl<'a> Detector<'a> {
-    pub fn new(launch: &'a Launch, options: Options, needs: Needs, screen: Screen) -> Self {
+    pub fn new(
+        launch: &'a Launch,
+        (options, needs, known): (Options, Needs, &'a KnownFaults),
+        screen: Screen,
+        footprint: Option<Footprint>,
+    ) -> Self {
         Self {
             launch,
             options,
             needs,
             wanted: needs,
-            geometry: Geometry::new(launch.block),
+            known,
+            geometry: Rc::new(Geometry::new(launch.block)),
+            phases: (launch.cooperative && needs.scrutiny != Scrutiny::Precise).then(|| Phases::new(launch.blocks())),
+            footprint,
             clustered: launch.cluster_size() > 1,
             has_agents: launch.kernel.has_agents(),
             screen,
@@ -104,67 +121,7 @@ impl<'a> Detector<'a> {
         }
     }
 
-    fn want(&mut self, scrutiny: Scrutiny) {
-        self.wanted = self.wanted.and(Needs::of(scrutiny));
-    }
-
-    /// Moves a region's history from the epoch to the block's owners or its own shadow.
-    fn spill(&mut self, region: u64) {
-        let Block { epoch, owners, own, clocks, .. } = &mut *self.block;
-        let whole = epoch.spill(region, &self.geometry, |pattern, end, context| {
-            if self.needs.shadow {
-                let context = own.shadow.context(*context);
-                touches(region, pattern, context).for_each(|touch| _ = own.shadow.touch(&touch, clocks, &|_| true));
-            } else {
-                self.wanted.shadow |= !owners.admit(region, (pattern, end), context, clocks);
-            }
-        });
-        if !whole {
-            self.want(Scrutiny::Thorough);
-        }
-    }
-
-    /// Whether an access needs no look at a shadow. A run without shadows that finds it needs them asks for another.
-    #[inline]
-    fn is_cleared_cheaply(
-        &mut self,
-        access: &Access,
-        context: &Context,
-        (region, is_own): (u64, bool),
-        is_tracked: bool,
-    ) -> bool {
-        if self.options.exact {
-            return false;
-        } else if self.has_agents {
-            return !is_tracked;
-        }
-        // A lone thread can race only with its own asynchronous copies, and those bring in the shadow.
-        let is_alone = self.geometry.threads == 1 && !self.needs.shadow;
-        let mut is_cleared = !is_tracked || is_alone;
-        if !is_cleared && is_own {
-            let guesses = self.needs.scrutiny == Scrutiny::Guess;
-            match self.block.epoch.admit(region, access.pattern, context, &self.geometry, guesses) {
-                Admission::Safe => {
-                    self.screen.shortcuts.note(Shortcut::Epoch);
-                    is_cleared = true;
-                }
-                _ => self.spill(region),
-            }
-        }
-        if self.needs.shadow {
-            return is_cleared;
-        }
-        if !is_cleared {
-            let Block { owners, clocks, .. } = &mut *self.block;
-            self.screen.shortcuts.note(Shortcut::Owners);
-            self.wanted.shadow |= !owners.admit(region, (access.pattern, access.pattern.span().end), context, clocks);
-        }
-        // A lone thread has no owners in which a copy could land.
-        self.wanted.shadow |= is_alone && access.order.strength == Strength::Async;
-        true
-    }
-
-    fn land(&mut self, threads: &emulator::LaneSet, groups_left: Option<u32>) {
+    fn land(&mut self, threads: &LaneSet, groups_left: Option<u32>) {
         for (thread, flight) in self.block.flights.land(threads, groups_left) {
             let context = self.context(flight.site, AccessKind::Write, Order::default());
             self.spill(flight.region);
@@ -234,16 +191,71 @@ impl<'a> Detector<'a> {
 
     fn object(
         &mut self,
+        region: Region,
         mut conflicts: Vec<Conflict>,
         races: Vec<(Conflict, Context)>,
         objections: &mut Vec<Objection>,
     ) {
         if self.needs.scrutiny == Scrutiny::Precise {
             conflicts.extend(races.into_iter().map(|(conflict, earlier)| self.blame_fence(conflict, &earlier)));
-            objections.extend(conflicts.into_iter().map(Objection::from));
+            let known = self.known.weight_in(region);
+            objections
+                .extend(conflicts.into_iter().filter(|own| Some(own.missing.weight()) > known).map(Objection::from));
         } else {
             // Only a precise run knows of order that passes through other blocks, and of which fence is missing.
             self.want(Scrutiny::Precise);
+        }
+    }
+
+    #[inline]
+    fn judge(&mut self, access: &Access, objections: &mut Vec<Objection>) {
+        let (precise, id) = (self.needs.scrutiny == Scrutiny::Precise, self.block.clocks.block);
+        let is_strong = matches!(access.order.strength, Strength::Atomic | Strength::Volatile);
+        let Route { region, is_own, is_tracked } = self.route(access);
+        if !(is_tracked || is_strong && self.needs.shadow) {
+            return;
+        }
+        let context = self.context(access.site, access.kind, access.order);
+        let is_cleared = self.is_cleared_cheaply(access, &context, (region, is_own), is_tracked);
+        let Block { clocks, own, flights, .. } = &mut *self.block;
+        let mut conflicts = Vec::new();
+        flights.check(region, access.pattern, id.index, &mut conflicts);
+        if let Some(agent) = access.agent {
+            let races = self.access_by_agent(access, agent, (region, is_own));
+            if !conflicts.is_empty() || !races.is_empty() {
+                self.object(access.region, conflicts, races, objections);
+            }
+            return;
+        }
+        let ledger = match access.region {
+            _ if is_own => own,
+            Region::Global(_) => &mut self.global,
+            Region::Shared { .. } => &mut self.clusters.entry(id.cluster).or_default().shared,
+        };
+        let mut races = Vec::new();
+        if !is_cleared {
+            let context = ledger.shadow.context(context);
+            for touch in touches(region, access.pattern, context) {
+                let together = |&other: &usize| {
+                    other < touch.thread
+                        && access.pattern.lanes().contains(other)
+                        && access.pattern.offset(other) == touch.offset
+                };
+                races.extend(
+                    ledger
+                        .shadow
+                        .touch(&touch, clocks, &|other| (access.same_value)(touch.thread, other.filter(together))),
+                );
+            }
+        }
+        // Only a shadow asks what threads have learned from flags.
+        if is_strong && self.needs.shadow {
+            ledger.channels.access(region, access, clocks, precise);
+        } else if access.order.strength == Strength::Async {
+            flights.start(region, access.pattern, access.site);
+        }
+        if !conflicts.is_empty() || !races.is_empty() {
+            self.object(access.region, conflicts, races, objections);
         }
     }
 
@@ -255,7 +267,7 @@ impl<'a> Detector<'a> {
     }
 }
 
-fn touches(region: u64, pattern: &Pattern, context: u32) -> impl Iterator<Item = Touch> {
+pub(super) fn touches(region: u64, pattern: &Pattern, context: u32) -> impl Iterator<Item = Touch> {
     pattern.lanes().iter().map(move |thread| Touch {
         region,
         offset: pattern.offset(thread),
@@ -284,6 +296,7 @@ impl Observer for Detector<'_> {
         }
         let block = &mut *self.block;
         block.clocks.restart(id, self.launch.blocks());
+        block.passage = Passage::default();
         block.epoch.clear();
         block.owners.clear(&block.clocks);
         block.own.shadow.clear();
@@ -303,77 +316,55 @@ impl Observer for Detector<'_> {
                 self.clusters.remove(&id);
             }
         }
-        if self.screen.overlap {
-            self.want(Scrutiny::Precise);
-        }
-        self.wanted.bitmaps |= self.screen.contested;
-        self.wanted == self.needs || !self.options.has(Check::Race)
+        self.wanted == self.needs && self.screen.wanted == self.needs
     }
 
     fn access(&mut self, access: &Access, objections: &mut Vec<Objection>) {
-        let (precise, id) = (self.needs.scrutiny == Scrutiny::Precise, self.block.clocks.block);
-        let is_strong = matches!(access.order.strength, Strength::Atomic | Strength::Volatile);
-        let (region, is_own, tracked) = match access.region {
-            Region::Global(object) => {
-                (object.id(), !precise, self.screen.mark(object, access, id.index, &self.geometry))
-            }
-            Region::Shared { rank, variable } => {
-                (SHARED | u64::from(rank) << 32 | u64::from(variable), !self.clustered, true)
-            }
-        };
-        let tracked = tracked && (precise || !access.congruent);
-        if !self.options.has(Check::Race) || !tracked && !is_strong {
-            return;
+        if let Some(footprint) = &mut self.footprint {
+            footprint.access(access, objections);
         }
-        let context = self.context(access.site, access.kind, access.order);
-        let is_cleared = self.is_cleared_cheaply(access, &context, (region, is_own), tracked);
-        let Block { clocks, own, flights, .. } = &mut *self.block;
-        let mut conflicts = Vec::new();
-        flights.check(region, access.pattern, id.index, &mut conflicts);
-        if let Some(agent) = access.agent {
-            let races = self.access_by_agent(access, agent, (region, is_own));
-            if !conflicts.is_empty() || !races.is_empty() {
-                self.object(conflicts, races, objections);
-            }
-            return;
+        self.judge(access, objections);
+    }
+
+    fn takes_walks(&self) -> bool {
+        !self.needs.shadow && self.known.heaviest().is_none()
+    }
+
+    fn walk(&mut self, walk: &Walk) -> usize {
+        let &Walk { region, kind, order, site, lane, ranges } = walk;
+        self.footprint.as_mut().map(|footprint| footprint.walk(walk));
+        if kind == AccessKind::Read && matches!(region, Region::Global(object) if self.screen.waives_reads(object)) {
+            return 0;
         }
-        let ledger = match access.region {
-            _ if is_own => own,
-            Region::Global(_) => &mut self.global,
-            Region::Shared { .. } => &mut self.clusters.entry(id.cluster).or_default().shared,
-        };
-        let mut races = Vec::new();
-        if !is_cleared {
-            let context = ledger.shadow.context(context);
-            for touch in touches(region, access.pattern, context) {
-                let together = |&other: &usize| {
-                    other < touch.thread
-                        && access.pattern.lanes().contains(other)
-                        && access.pattern.offset(other) == touch.offset
-                };
-                races.extend(
-                    ledger
-                        .shadow
-                        .touch(&touch, clocks, &|other| (access.same_value)(touch.thread, other.filter(together))),
-                );
-            }
+        let (lanes, geometry) = (LaneSet::single(lane), self.geometry.clone());
+        for range in ranges {
+            let pattern = &Pattern::of_range(&lanes, &geometry, range.clone());
+            let access =
+                Access { region, pattern, kind, order, site, agent: None, congruent: false, same_value: &|_, _| false };
+            // Without a shadow, it can only ask for another run.
+            self.judge(&access, &mut Vec::new());
         }
-        if is_strong {
-            ledger.channels.access(region, access, clocks, precise);
-        } else if access.order.strength == Strength::Async {
-            flights.start(region, access.pattern, access.site);
-        }
-        if !conflicts.is_empty() || !races.is_empty() {
-            self.object(conflicts, races, objections);
-        }
+        ranges.len()
     }
 
     fn waives_reads(&mut self, object: &Object, site: SiteId) -> bool {
-        self.screen.waives_reads(object, site)
+        self.footprint.as_mut().is_none_or(|footprint| footprint.waives_reads(object, site))
+            && self.screen.waives_reads(object)
+    }
+
+    fn waives_shared_reads(&mut self, variable: u32) -> bool {
+        let is_plain = !self.needs.shadow && self.block.flights.is_empty();
+        is_plain && self.may_skip_reads() && self.block.epoch.skips_reads(SHARED | u64::from(variable))
     }
 
     fn waives_repeats(&mut self, steps: &[(&Object, i64)], blocks: u64) -> bool {
-        self.screen.repeat(steps, self.block.clocks.block.index, blocks)
+        self.footprint.as_mut().is_none_or(|footprint| footprint.waives_repeats(steps, blocks))
+            && self.screen.repeat(steps, self.block.clocks.block.index, blocks)
+    }
+
+    fn forget(&mut self, object: &Object) {
+        self.footprint.iter_mut().for_each(|footprint| footprint.forget(object));
+        self.screen.forget(object, &self.geometry);
     }
 
     fn sync(&mut self, sync: &Sync) {
@@ -381,6 +372,7 @@ impl Observer for Detector<'_> {
         match *sync {
             Sync::Barrier => {
                 block.clocks.barrier();
+                block.passage.pass_barrier();
                 block.epoch.clear();
                 block.owners.clear(&block.clocks);
                 if !self.has_agents {
@@ -389,6 +381,7 @@ impl Observer for Detector<'_> {
             }
             Sync::Warp { warp, lanes } => block.clocks.sync_warp(warp, lanes),
             Sync::Exchange { warps } => block.clocks.exchange(warps),
+            Sync::Fence(..) if !self.needs.shadow => {}
             Sync::Fence(threads, scope) => block.clocks.fence(threads, scope),
             Sync::Arrive(threads, gate) => {
                 let released = block.clocks.release(threads);

@@ -1,27 +1,24 @@
 //! Notes the bytes that a programmatic dependent launch touches before it waits for the launch ahead of it.
 
-use super::screen::Screen;
-use super::{Needs, Options};
-use emulator::{Access, BlockId, Geometry, Launch, Objection, Observer, Region, Sync};
+use crate::Footprinted;
+use crate::footprint::Footprint;
+use emulator::{Access, BlockId, Launch, Objection, Observer, Sync};
 use rustc_hash::FxHashSet;
 
-pub struct EarlyAccesses {
-    screen: Screen,
-    geometry: Geometry,
+pub(crate) struct EarlyAccesses {
+    pub footprint: Footprint,
     block: u64,
     /// The resident blocks in which some thread has waited.
     waited: FxHashSet<u64>,
 }
 
 impl EarlyAccesses {
-    pub fn new(launch: &Launch, options: Options, needs: Needs) -> Self {
-        let screen = Screen::new(launch, Options { footprint: true, ..options }, needs, None);
-        EarlyAccesses { screen, geometry: Geometry::new(launch.block), block: 0, waited: FxHashSet::default() }
-    }
-
-    pub fn finish(mut self) -> Screen {
-        self.screen.settle(&self.geometry);
-        self.screen
+    pub fn new(launch: &Launch) -> Self {
+        EarlyAccesses {
+            footprint: Footprint::new(launch, Footprinted::Everything),
+            block: 0,
+            waited: FxHashSet::default(),
+        }
     }
 }
 
@@ -35,11 +32,9 @@ impl Observer for EarlyAccesses {
         true
     }
 
-    fn access(&mut self, access: &Access, _: &mut Vec<Objection>) {
-        if let Region::Global(object) = access.region
-            && !self.waited.contains(&self.block)
-        {
-            self.screen.mark(object, access, self.block, &self.geometry);
+    fn access(&mut self, access: &Access, objections: &mut Vec<Objection>) {
+        if !self.waited.contains(&self.block) {
+            self.footprint.access(access, objections);
         }
     }
 

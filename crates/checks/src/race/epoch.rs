@@ -71,6 +71,8 @@ struct Log {
     records: [Vec<Record>; 3],
     /// A bit for each class of which accesses went unrecorded, on the guess that nothing would conflict with them.
     skipped: u8,
+    /// Accesses went unrecorded for lack of room, while each thread had bytes of its own.
+    overflowed: bool,
     spilled: bool,
 }
 
@@ -125,12 +127,22 @@ impl Epoch {
             (self.used < MAX_REGIONS).then(|| {
                 self.logs.resize_with(self.logs.len().max(self.used + 1), Log::default);
                 let log = &mut self.logs[self.used];
-                (log.region, log.spread, log.skipped, log.spilled) = (region, Spread::Empty, 0, false);
+                (log.region, log.spread, log.skipped) = (region, Spread::Empty, 0);
+                (log.overflowed, log.spilled) = (false, false);
                 log.records.iter_mut().for_each(Vec::clear);
                 self.used += 1;
                 self.used - 1
             })
         })
+    }
+
+    /// Leaves a region's reads unrecorded until the next barrier, unless it has been changed since the last.
+    pub fn skips_reads(&mut self, region: u64) -> bool {
+        let Some(log) = self.find(region).map(|log| &mut self.logs[log]) else { return false };
+        let is_unchanged =
+            !log.spilled && log.skipped & !(1 << READS) == 0 && log.records[WRITES..].iter().all(Vec::is_empty);
+        log.skipped |= u8::from(is_unchanged) << READS;
+        is_unchanged
     }
 
     /// With `guesses`, scattered reads and atomics are not recorded while nothing conflicts with them.
@@ -158,6 +170,9 @@ impl Epoch {
         }
         log.spread = log.spread.with(stripe);
         let compared = if log.spread.is_private(geometry) { 0 } else { opposed };
+        if log.overflowed && compared != 0 {
+            return Admission::Unsure;
+        }
         for (_, records) in log.records.iter().enumerate().filter(|(other, _)| compared >> other & 1 == 1) {
             let mut near = records.iter().rev().take_while(|record| overlap(&record.hull, &span)).enumerate();
             if !near.all(|(count, record)| count < MAX_COMPARED && record.cannot_race(pattern, geometry)) {
@@ -167,6 +182,10 @@ impl Epoch {
         let records = &mut log.records[class];
         let full = records.len() >= MAX_RECORDS || self.offsets.len() >= MAX_OFFSETS;
         let place = match layout {
+            _ if guesses && full && compared == 0 => {
+                log.overflowed = true;
+                return Admission::Safe;
+            }
             _ if guesses && class != WRITES && (full || matches!(layout, Layout::Scattered { .. })) => {
                 log.skipped |= 1 << class;
                 return Admission::Safe;
@@ -215,6 +234,6 @@ impl Epoch {
             };
             take(&Pattern::recalled(&record.lanes, geometry, layout, record.size), record.span.end, &record.context);
         }
-        log.skipped == 0
+        log.skipped == 0 && !log.overflowed
     }
 }

@@ -42,6 +42,10 @@ impl Flights {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     fn queue(&mut self, thread: usize) -> &mut Queue {
         self.queues.resize_with(self.queues.len().max(thread + 1), Queue::default);
         &mut self.queues[thread]

@@ -26,6 +26,16 @@ impl View {
         time < self.everyone || later(thread as u16) || later(FIRST_WARP + thread as u16 / 32)
     }
 
+    /// Whether absorbing `other` would change nothing.
+    fn includes(&self, other: &Self) -> bool {
+        let mut mine = self.some.iter().peekable();
+        let is_known = |&(key, time): &(u16, u64)| {
+            while mine.next_if(|own| own.0 < key).is_some() {}
+            key < FIRST_AGENT && time <= self.everyone || mine.peek().is_some_and(|own| own.0 == key && own.1 >= time)
+        };
+        other.everyone <= self.everyone && other.some.iter().all(is_known)
+    }
+
     pub fn absorb(&mut self, other: &Self) {
         self.everyone = self.everyone.max(other.everyone);
         for &(key, time) in &other.some {
@@ -53,6 +63,27 @@ enum Node {
 /// All knowledge in one launch has the same height.
 #[derive(Clone, Default)]
 pub(crate) struct Knowledge(Option<Rc<Node>>);
+
+/// Tells many threads the same news. Those that knew the same before share what they know after.
+pub(crate) struct Lesson<'a> {
+    news: &'a Knowledge,
+    before: Knowledge,
+    after: Knowledge,
+}
+
+impl<'a> Lesson<'a> {
+    pub fn new(news: &'a Knowledge) -> Self {
+        Self { news, before: Knowledge::default(), after: news.clone() }
+    }
+
+    pub fn give(&mut self, known: &mut Knowledge) {
+        if !known.is(&self.before) {
+            (self.before, self.after) = (known.clone(), known.clone());
+            self.after.absorb(self.news);
+        }
+        known.clone_from(&self.after);
+    }
+}
 
 impl Knowledge {
     pub fn of_block(view: View, block: u64, blocks: u64) -> Self {
@@ -93,11 +124,13 @@ impl Knowledge {
         let node = match (self.0.as_deref(), other.0.as_deref()) {
             _ if self.is(other) => return self.clone(),
             (Some(Node::Block(mine)), Some(Node::Block(theirs))) => {
+                if theirs.includes(mine) {
+                    return other.clone();
+                } else if mine.includes(theirs) {
+                    return self.clone();
+                }
                 let mut view = mine.clone();
                 view.absorb(theirs);
-                if view == *theirs || view == *mine {
-                    return if view == *theirs { other } else { self }.clone();
-                }
                 Node::Block(view)
             }
             (Some(Node::Branch { shift, children: mine }), Some(Node::Branch { children: theirs, .. })) => {

@@ -20,9 +20,12 @@ mod epoch;
 mod flights;
 mod knowledge;
 mod missing;
+mod needs;
 mod owners;
+mod phases;
 mod pipelines;
 mod programs;
+mod routes;
 mod rules;
 mod screen;
 mod scrutiny;
@@ -35,10 +38,10 @@ mod walk;
 mod wording;
 
 pub use missing::{Missing, Race};
-pub(crate) use scrutiny::needs_exact_detector;
+pub(crate) use needs::needs_exact_detector;
 pub use scrutiny::run;
 
-use crate::{Options, Touched};
+use crate::Options;
 use emulator::{Fault, FaultKind, Kernel, Problem};
 use explain::call::Call;
 use explain::chain::is_same_target;
@@ -46,8 +49,8 @@ use explain::draft::{Draft, Locator};
 use explain::scene::Scene;
 use missing::Conflict;
 use model::{HostFault, HostFaultKind};
+use needs::{Needs, Scrutiny};
 use report::Kind;
-use scrutiny::{Needs, Scrutiny};
 
 pub(crate) struct Races;
 

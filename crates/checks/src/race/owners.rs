@@ -6,7 +6,7 @@
 use super::clocks::Clocks;
 use super::detector::SHARED;
 use super::shadow::Context;
-use emulator::{AccessKind, Layout, Pattern, Strength};
+use emulator::{AccessKind, Pattern, Strength};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -37,10 +37,11 @@ struct Page {
 }
 
 impl Page {
-    /// The cells for accesses of `size` bytes below `end`, and the shift from an offset to a cell.
+    /// The cells for accesses below `end`, and the shift from an offset to a cell. `bounds` has the bits of an access's
+    /// offset and of its size.
     #[inline]
-    fn cells(&mut self, size: u32, end: u64) -> (&mut [Cell], u32) {
-        if size < 4 && !self.by_byte {
+    fn cells(&mut self, bounds: u32, end: u64) -> (&mut [Cell], u32) {
+        if !bounds.is_multiple_of(4) && !self.by_byte {
             *self = Self { by_byte: true, cells: self.cells.iter().flat_map(|&cell| [cell; 4]).collect() };
         }
         let shift = if self.by_byte { 0 } else { 2 };
@@ -103,16 +104,16 @@ impl Visit<'_> {
     }
 
     /// Takes the lanes of one page.
-    #[inline(always)]
-    fn stamp_all(&self, (cells, shift): (&mut [Cell], u32), pattern: &Pattern, offset: impl Fn(usize) -> u64) -> bool {
+    fn stamp_all(&self, (cells, shift): (&mut [Cell], u32), pattern: &Pattern) -> bool {
         let (count, mut safe) = ((pattern.size() >> shift) as usize, true);
         if count == 1 {
-            pattern
-                .lanes()
-                .for_each(|lane| safe &= self.stamp(&mut cells[(offset(lane) >> shift) as usize], lane as u32));
+            pattern.for_each_offset(
+                #[inline(always)]
+                |lane, offset| safe &= self.stamp(&mut cells[(offset >> shift) as usize], lane as u32),
+            );
         } else {
-            pattern.lanes().for_each(|lane| {
-                let cells = &mut cells[(offset(lane) >> shift) as usize..][..count];
+            pattern.for_each_offset(|lane, offset| {
+                let cells = &mut cells[(offset >> shift) as usize..][..count];
                 cells.iter_mut().for_each(|cell| safe &= self.stamp(cell, lane as u32));
             });
         }
@@ -146,10 +147,10 @@ impl Owners {
     }
 
     #[inline]
-    fn shared_cells(&mut self, region: u64, size: u32, end: u64) -> (&mut [Cell], u32) {
+    fn shared_cells(&mut self, region: u64, bounds: u32, end: u64) -> (&mut [Cell], u32) {
         let variable = region as u32 as usize;
         self.shared.resize_with(self.shared.len().max(variable + 1), Page::default);
-        self.shared[variable].cells(size, end)
+        self.shared[variable].cells(bounds, end)
     }
 
     /// Like `admit`, for one thread's asynchronous copy into shared memory, which has been waited for.
@@ -171,26 +172,23 @@ impl Owners {
     /// Records an access, and returns false unless it plainly races with none before it. Its bytes lie below `end`.
     pub fn admit(&mut self, region: u64, (pattern, end): (&Pattern, u64), context: &Context, clocks: &Clocks) -> bool {
         let (Some(visit), size) = (self.visit(context, clocks), pattern.size()) else { return false };
+        let bounds = size | pattern.offset(pattern.lanes().first()) as u32;
         if region & SHARED != 0 {
-            let cells = self.shared_cells(region, size, end);
-            return match pattern.layout() {
-                Layout::Scattered { origin, offsets } => {
-                    visit.stamp_all(cells, pattern, |lane| origin + u64::from(offsets[lane]))
-                }
-                Layout::Strided { .. } => visit.stamp_all(cells, pattern, |lane| pattern.offset(lane)),
-            };
+            return visit.stamp_all(self.shared_cells(region, bounds, end), pattern);
         }
         let (mut recent, mut safe) = ((u64::MAX, 0), true);
-        pattern.lanes().for_each(|lane| {
-            let (number, within) = (pattern.offset(lane) / PAGE_BYTES, pattern.offset(lane) % PAGE_BYTES);
-            if number != recent.0 {
-                recent = (number, self.page((region, number)));
+        pattern.for_each_offset(|lane, offset| {
+            let (mut start, end) = (offset, offset + u64::from(size));
+            while start < end {
+                let (number, first) = (start / PAGE_BYTES, start / PAGE_BYTES * PAGE_BYTES);
+                if number != recent.0 {
+                    recent = (number, self.page((region, number)));
+                }
+                let (cells, shift) = self.global[recent.1].cells(bounds, PAGE_BYTES);
+                let touched = ((start - first) >> shift) as usize..((end - first).min(PAGE_BYTES) >> shift) as usize;
+                safe &= cells[touched].iter_mut().all(|cell| visit.stamp(cell, lane as u32));
+                start = first + PAGE_BYTES;
             }
-            let (cells, shift) = self.global[recent.1].cells(size, PAGE_BYTES);
-            let touched = within >> shift..(within + u64::from(size)) >> shift;
-            safe &= cells
-                .get_mut(touched.start as usize..touched.end as usize)
-                .is_some_and(|cells| cells.iter_mut().all(|cell| visit.stamp(cell, lane as u32)));
         });
         safe
     }

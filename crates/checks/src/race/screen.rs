@@ -7,10 +7,9 @@
 
 use super::territory::Territory;
 use super::walk::RowWalk;
-use super::{Needs, Options, Scrutiny, Touched};
+use super::{Needs, Options, Scrutiny};
 use emulator::{
-    Access, AccessKind, DeviceMemory, Geometry, Launch, Object, Order, Pattern, Scope, Shortcut, ShortcutCounts,
-    SiteId, Strength, push_runs,
+    Access, AccessKind, Geometry, Launch, Object, Order, Pattern, Scope, Shortcut, ShortcutCounts, Strength,
 };
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, PoisonError};
@@ -22,18 +21,19 @@ const ATOMIC: usize = 2;
 /// For each class, a bit for each class that can race with it.
 const CONFLICTS: [u8; 3] = [0b110, 0b111, 0b011];
 
-/// A footprint needs atomic loads and stores as the reads and writes that they are.
-fn class_of(kind: AccessKind, order: &Order, for_footprint: bool) -> usize {
+fn class_of(kind: AccessKind, order: &Order) -> usize {
     match kind {
-        _ if order.strength == Strength::Atomic
-            && order.scope == Scope::Device
-            && (kind == AccessKind::Atomic || !for_footprint) =>
-        {
-            ATOMIC
-        }
+        _ if order.strength == Strength::Atomic && order.scope == Scope::Device => ATOMIC,
+        // NVIDIA's libraries signal through volatile words, which the rules allow them.
+        _ if order.strength == Strength::Volatile && order.library => ATOMIC,
         AccessKind::Read => READ,
         _ => WRITE,
     }
+}
+
+/// What a launch needs whose guess has proved wrong.
+fn surprised() -> Needs {
+    Needs { surprises: true, ..Needs::of(Scrutiny::Thorough) }
 }
 
 /// 64 grains of memory.
@@ -67,8 +67,8 @@ static SPARE_PAGES: Mutex<Vec<Page>> = Mutex::new(Vec::new());
 struct Usage {
     tracked: u8,
     seen: u8,
-    strong: u8,
-    sites: [SiteId; 3],
+    /// The kernel's code seems only to write it.
+    is_output: bool,
     /// The page last used, and its entry of `Screen::pages`.
     recent: (u64, usize),
 }
@@ -79,13 +79,13 @@ enum Record {
     Bitmaps,
     /// With a block's width and its number of rows.
     Territories([u64; 2]),
-    /// A shadow has them.
+    /// A shadow has them, or there is no other block.
     Elsewhere,
 }
 
 pub(crate) struct Screen {
     grain: u32,
-    for_footprint: bool,
+    counts_writes: bool,
     /// For objects that are not in `objects` yet.
     tracked_by_default: u8,
     objects: FxHashMap<u64, Usage>,
@@ -95,23 +95,26 @@ pub(crate) struct Screen {
     spare: Vec<Page>,
     /// By object and class: accesses that are not in the bitmaps yet.
     walks: FxHashMap<(u64, usize), RowWalk>,
-    pub overlap: bool,
+    /// Entries of `pages` that belonged to objects which have been freed.
+    vacant: Vec<usize>,
+    /// A grid's barrier has ended the history of some writes.
+    has_forgotten: bool,
+    /// What it has turned out to need so far.
+    pub wanted: Needs,
     record: Record,
     territories: FxHashMap<u64, Territory>,
-    /// Two blocks' territories may overlap.
-    pub contested: bool,
     is_exact: bool,
     pub shortcuts: ShortcutCounts,
 }
 
 impl Usage {
     fn new(tracked: u8) -> Self {
-        Self { tracked, seen: 0, strong: 0, sites: [SiteId(u32::MAX); 3], recent: (u64::MAX, 0) }
+        Self { tracked, seen: 0, is_output: false, recent: (u64::MAX, 0) }
     }
 
-    #[inline]
-    fn note(&mut self, class: usize, site: SiteId) {
-        (self.seen, self.sites[class]) = (self.seen | 1 << class, self.sites[class].min(site));
+    /// Whether an access that was not tracked may conflict with another.
+    fn is_misjudged(&self) -> bool {
+        (0..3).any(|class| (self.seen & !self.tracked) >> class & 1 == 1 && self.seen & CONFLICTS[class] != 0)
     }
 }
 
@@ -120,51 +123,69 @@ impl Screen {
     pub fn new(launch: &Launch, options: Options, needs: Needs, guess: Option<&[(u64, AccessKind, Order)]>) -> Self {
         /// Learning that bitmaps are needed wastes a few blocks.
         const WORTH_A_TRY: u64 = 64;
-        let for_footprint = options.footprint;
         let [width, height, depth] = launch.block.map(u64::from);
+        // A block conflicts with itself only through the read-only cache.
+        let is_alone = launch.blocks() == 1
+            && !launch.kernel.follows_pointers()
+            && guess.is_some_and(|guess| guess.iter().all(|(.., order)| !order.read_only));
         let (record, always_tracked) = match needs.scrutiny {
-            _ if for_footprint => (Record::Bitmaps, 1 << WRITE),
             Scrutiny::Precise => (Record::Elsewhere, 1 << WRITE | 1 << ATOMIC),
+            _ if is_alone => (Record::Elsewhere, 1 << WRITE),
             _ if needs.bitmaps || launch.blocks() < WORTH_A_TRY => (Record::Bitmaps, 1 << WRITE),
             _ => (Record::Territories([width, height * depth]), 1 << WRITE),
         };
         let mut objects = FxHashMap::default();
         for (object, kind, order) in guess.unwrap_or_default() {
-            objects.entry(*object).or_insert(Usage::new(always_tracked)).tracked |=
-                CONFLICTS[class_of(*kind, order, false)];
+            let usage = objects.entry(*object).or_insert(Usage { is_output: true, ..Usage::new(always_tracked) });
+            usage.tracked |= CONFLICTS[class_of(*kind, order)];
+            usage.is_output &= *kind == AccessKind::Write && order.strength == Strength::Plain;
         }
         let tracked_by_default = if guess.is_some() { always_tracked } else { 0b111 };
         Self {
-            grain: launch.kernel.finest_grain(!for_footprint),
-            for_footprint,
+            grain: launch.kernel.finest_grain(true),
+            counts_writes: needs.counts_writes(),
             tracked_by_default,
             objects,
             index: FxHashMap::default(),
             pages: Vec::new(),
             spare: Vec::new(),
             walks: FxHashMap::default(),
-            overlap: false,
+            vacant: Vec::new(),
+            has_forgotten: false,
+            wanted: needs,
             record,
             territories: FxHashMap::default(),
-            contested: false,
             is_exact: options.exact,
             shortcuts: ShortcutCounts::default(),
         }
     }
 
-    /// Returns whether the access is tracked. If not, nothing in the launch conflicts with it, or `verdict` says so.
+    /// Returns whether the access must be judged within its block too. If not, nothing there conflicts with it, or
+    /// `verdict` says so.
     #[inline]
     pub fn mark(&mut self, object: &Object, access: &Access, block: u64, geometry: &Geometry) -> bool {
-        let class = class_of(access.kind, &access.order, self.for_footprint);
+        let class = class_of(access.kind, &access.order);
         let usage = self.objects.entry(object.id()).or_insert(Usage::new(self.tracked_by_default));
-        usage.note(class, access.site);
-        usage.strong |= u8::from(matches!(access.order.strength, Strength::Volatile | Strength::Atomic)) << class;
+        usage.seen |= 1 << class;
         if usage.tracked >> class & 1 == 0 {
             self.shortcuts.note(Shortcut::Guess);
             return false;
         }
-        let may_be_stale = access.order.read_only && usage.seen != 1 << READ;
+        let (may_be_stale, is_output) = (access.order.read_only && usage.seen != 1 << READ, usage.is_output);
+        if may_be_stale && self.has_forgotten {
+            self.doubt();
+        }
         match self.record {
+            Record::Bitmaps if self.counts_writes && is_output => {
+                self.shortcuts.note(Shortcut::WrittenOnce);
+                let units =
+                    (u64::from(access.pattern.lanes().count()) * u64::from(access.pattern.size())) >> self.grain;
+                let is_plain_write = access.kind == AccessKind::Write && access.order.strength == Strength::Plain;
+                let fresh = self.enter::<false>((object.id(), class), access.pattern, block);
+                self.wanted.rewrites |=
+                    fresh != units || !is_plain_write || !object.base().is_multiple_of(1 << self.grain);
+                return false;
+            }
             Record::Bitmaps if may_be_stale => {
                 self.end_walks(geometry);
                 self.enter::<true>((object.id(), class), access.pattern, block);
@@ -178,7 +199,7 @@ impl Screen {
                 territory.claim(access.pattern, shape, block);
                 // Only bitmaps show whether the block has written these very bytes.
                 territory.contested |= may_be_stale;
-                self.contested |= territory.contested;
+                self.wanted.bitmaps |= territory.contested;
                 return true;
             }
             Record::Elsewhere => return true,
@@ -195,30 +216,85 @@ impl Screen {
     }
 
     /// Adds an access to the bitmaps. A read through the read-only cache conflicts with its own block's writes too.
-    fn enter<const CACHED: bool>(&mut self, (object, class): (u64, usize), pattern: &Pattern, block: u64) {
+    /// Returns how many of its bits were not set before.
+    fn enter<const CACHED: bool>(&mut self, (object, class): (u64, usize), pattern: &Pattern, block: u64) -> u64 {
         let usage = self.objects.entry(object).or_insert(Usage::new(self.tracked_by_default));
         let (mut recent, mut overlap) = (usage.recent, 0);
-        let (index, pages, spare) = (&mut self.index, &mut self.pages, &mut self.spare);
-        pattern.for_each_word(self.grain, |word, bits| {
-            let page = word / CELLS as u64;
-            if page != recent.0 {
-                recent = (page, *index.entry((object, page)).or_insert_with(|| add_page(pages, spare)));
-            }
-            let cell = &mut pages[recent.1][word as usize % CELLS];
-            if cell.block != block {
-                *cell = Cell { block, current: [0; 3], earlier: cell.all() };
-            }
-            overlap |= opposing(&if CACHED { cell.all() } else { cell.earlier }, class) & bits;
-            cell.current[class] |= bits;
-        });
-        usage.recent = recent;
-        self.overlap |= overlap != 0;
+        let (mut fresh, counts) = (0, self.counts_writes);
+        let Self { index, pages, spare, vacant, .. } = self;
+        pattern.for_each_word(
+            self.grain,
+            #[inline(always)]
+            |word, bits| {
+                let page = word / CELLS as u64;
+                if page != recent.0 {
+                    recent = (page, *index.entry((object, page)).or_insert_with(|| add_page(pages, spare, vacant)));
+                }
+                let cell = &mut pages[recent.1][word as usize % CELLS];
+                let (earlier, own) =
+                    if cell.block == block { (cell.earlier, cell.current[class]) } else { (cell.all(), 0) };
+                overlap |= opposing(&if CACHED { cell.all() } else { earlier }, class) & bits;
+                if counts {
+                    let new = bits & !own;
+                    // Most are one run of bits, whose length is quicker to find than a count.
+                    let run = new >> new.trailing_zeros().min(63);
+                    fresh +=
+                        u64::from(if run & run.wrapping_add(1) == 0 { run.trailing_ones() } else { new.count_ones() });
+                }
+                if cell.block != block {
+                    *cell = Cell { block, current: [0; 3], earlier };
+                }
+                cell.current[class] = own | bits;
+            },
+        );
+        self.objects.entry(object).and_modify(|usage| usage.recent = recent);
+        if overlap != 0 {
+            self.doubt();
+        }
+        fresh
+    }
+
+    fn doubt(&mut self) {
+        self.wanted = self.wanted.and(Needs::of(Scrutiny::Precise));
+    }
+
+    /// Whether the kernel's code seems only to write the object.
+    pub fn is_output(&self, object: u64) -> bool {
+        self.objects.get(&object).is_some_and(|usage| usage.is_output)
+    }
+
+    /// All accesses so far are ordered before all that follow.
+    pub fn end_phase(&mut self, geometry: &Geometry) {
+        self.settle(geometry);
+        self.wanted.bitmaps |= self.territories.drain().any(|(_, territory)| territory.contested);
+        self.index.clear();
+        self.vacant.clear();
+        self.spare.append(&mut self.pages);
+        self.objects.values_mut().for_each(|usage| usage.recent = Usage::new(0).recent);
+        self.has_forgotten = true;
+        self.shortcuts.note(Shortcut::GridPhase);
+    }
+
+    /// The object has been freed, in a launch that runs on one core.
+    pub fn forget(&mut self, object: &Object, geometry: &Geometry) {
+        self.end_walks(geometry);
+        if let Some(mut territory) = self.territories.remove(&object.id()) {
+            territory.close();
+            self.wanted.bitmaps |= territory.contested;
+        }
+        if self.objects.remove(&object.id()).is_some_and(|usage| usage.is_misjudged()) {
+            self.wanted = self.wanted.and(surprised());
+        }
+        let pages = 0..=(object.size() >> self.grain) / (64 * CELLS as u64);
+        self.vacant.extend(pages.filter_map(|page| self.index.remove(&(object.id(), page))));
     }
 
     /// Returns whether reads of the object are untracked, and if so takes them as seen.
-    pub fn waives_reads(&mut self, object: &Object, site: SiteId) -> bool {
+    pub fn waives_reads(&mut self, object: &Object) -> bool {
         let usage = self.objects.entry(object.id()).or_insert(Usage::new(self.tracked_by_default));
-        (usage.tracked >> READ & 1 == 0).then(|| usage.note(READ, site)).is_some()
+        let is_waived = usage.tracked >> READ & 1 == 0;
+        usage.seen |= u8::from(is_waived) << READ;
+        is_waived
     }
 
     /// Marks the `blocks` blocks after `block` as doing what it did, a step further each. Returns false if it cannot.
@@ -232,7 +308,7 @@ impl Screen {
         for (object, step) in steps {
             if let Some(territory) = self.territories.get_mut(&object.id()) {
                 territory.repeat(block, *step, blocks);
-                self.contested |= territory.contested;
+                self.wanted.bitmaps |= territory.contested;
             }
         }
         true
@@ -243,7 +319,7 @@ impl Screen {
     pub fn end_walks(&mut self, geometry: &Geometry) {
         if !self.walks.is_empty() {
             let mut walks = std::mem::take(&mut self.walks);
-            walks.drain().for_each(|(key, walk)| self.enter::<false>(key, &walk.pattern(geometry), walk.block));
+            walks.drain().for_each(|(key, walk)| _ = self.enter::<false>(key, &walk.pattern(geometry), walk.block));
             self.walks = walks;
         }
     }
@@ -255,16 +331,14 @@ impl Screen {
     }
 
     pub fn merge(mut self, mut other: Self) -> Self {
-        self.overlap |= other.overlap;
+        self.wanted = self.wanted.and(other.wanted);
+        let mut overlap = false;
         self.shortcuts += other.shortcuts;
         for (id, theirs) in other.territories.drain() {
             self.territories.entry(id).or_default().absorb(theirs);
         }
         for (&id, theirs) in &other.objects {
-            let usage = self.objects.entry(id).or_insert(*theirs);
-            usage.seen |= theirs.seen;
-            usage.strong |= theirs.strong;
-            usage.sites = std::array::from_fn(|class| usage.sites[class].min(theirs.sites[class]));
+            self.objects.entry(id).or_insert(*theirs).seen |= theirs.seen;
         }
         let mut pages: Vec<Option<Page>> = other.pages.drain(..).map(Some).collect();
         for (key, page) in other.index.iter().filter_map(|(&key, &page)| Some((key, pages[page].take()?))) {
@@ -275,61 +349,31 @@ impl Screen {
             };
             for (mine, theirs) in self.pages[mine].iter_mut().zip(page.iter().map(Cell::all)) {
                 let marks = mine.all();
-                self.overlap |= (0..3).any(|class| opposing(&marks, class) & theirs[class] != 0);
+                overlap |= (0..3).any(|class| opposing(&marks, class) & theirs[class] != 0);
                 mine.earlier = std::array::from_fn(|class| marks[class] | theirs[class]);
             }
             self.spare.push(page);
+        }
+        if overlap {
+            self.doubt();
         }
         self
     }
 
     /// The least with which this launch can be judged.
     pub fn verdict(&self) -> Needs {
-        let misjudged = |usage: &Usage| {
-            (0..3).any(|class| (usage.seen & !usage.tracked) >> class & 1 == 1 && usage.seen & CONFLICTS[class] != 0)
-        };
-        let surprises = self.objects.values().any(misjudged);
-        let needs = Needs::of(match (self.overlap, surprises) {
-            (true, _) => Scrutiny::Precise,
-            (_, true) => Scrutiny::Thorough,
-            _ => Scrutiny::Guess,
-        });
-        let bitmaps = needs.bitmaps || self.territories.values().any(|territory| territory.contested);
-        Needs { bitmaps, surprises, ..needs }
-    }
-
-    pub fn footprint(&self, memory: &DeviceMemory) -> Vec<Touched> {
-        let mut keys: Vec<_> = self.index.iter().map(|(&key, &page)| (key, &self.pages[page])).collect();
-        keys.sort_unstable_by_key(|(key, _)| *key);
-        let mut footprint = Vec::new();
-        for pages in keys.chunk_by(|a, b| a.0.0 == b.0.0) {
-            let (id, usage) = (pages[0].0.0, &self.objects[&pages[0].0.0]);
-            for (class, kind) in [AccessKind::Read, AccessKind::Write, AccessKind::Atomic].into_iter().enumerate() {
-                let mut ranges = Vec::new();
-                for ((_, number), page) in pages.iter().filter(|_| usage.seen >> class & 1 == 1) {
-                    page.iter()
-                        .zip(number * CELLS as u64..)
-                        .for_each(|(cell, word)| push_runs(&mut ranges, word * 64, cell.all()[class]));
-                }
-                let object = memory.object(id);
-                ranges
-                    .iter_mut()
-                    .for_each(|range| *range = range.start << self.grain..(range.end << self.grain).min(object.size()));
-                footprint.extend((!ranges.is_empty()).then(|| Touched {
-                    object: object.clone(),
-                    kind,
-                    site: usage.sites[class],
-                    strong: usage.strong >> class & 1 == 1,
-                    ranges,
-                }));
-            }
-        }
-        footprint
+        let is_contested = self.territories.values().any(|territory| territory.contested);
+        let wanted = Needs { bitmaps: self.wanted.bitmaps || is_contested, ..self.wanted };
+        if self.objects.values().any(Usage::is_misjudged) { wanted.and(surprised()) } else { wanted }
     }
 }
 
 #[cold]
-fn add_page(pages: &mut Vec<Page>, spare: &mut Vec<Page>) -> usize {
+fn add_page(pages: &mut Vec<Page>, spare: &mut Vec<Page>, vacant: &mut Vec<usize>) -> usize {
+    if let Some(page) = vacant.pop() {
+        pages[page].fill(Cell::default());
+        return page;
+    }
     if spare.is_empty() {
         let mut shared = SPARE_PAGES.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = shared.len().saturating_sub(pages.len().clamp(2, 64));

@@ -1,154 +1,197 @@
 //! Runs a launch under ever closer watch, until the race check can judge it.
 //!
 //! It first runs on all cores behind a screen that can only say "no race" or "look closer". In the second case it is
-//! undone and run again, at last on one core with full happens-before tracking.
+//! undone and run again, at last on one core with full happens-before tracking. If that finds a race in a large launch,
+//! it ends as a sample, and the launch starts again behind the screen, with that array left alone.
 
 use super::detector::Detector;
 use super::early::EarlyAccesses;
 use super::screen::Screen;
-use crate::{Checked, Options};
-use emulator::{Control, DeviceMemory, Kernel, Launch, Observer, Outcome, Playback, RunOptions};
+use super::{Missing, Needs, Scrutiny};
+use crate::footprint::Footprint;
+use crate::reach::SharedReach;
+use crate::{Checked, Footprinted, Options};
+use emulator::{
+    Control, DeviceMemory, Gang, KnownFaults, Launch, Observer, Outcome, Playback, Reason, RunOptions, Sampling,
+};
 use report::Check;
 use std::sync::atomic::Ordering::Relaxed;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scrutiny {
-    /// Skips accesses that the kernel's code suggests cannot conflict, and notices if that proves wrong.
-    Guess,
-    /// Screens every access.
-    Thorough,
-    /// Orders accesses across blocks too. It skips only reads of objects that nothing writes.
-    Precise,
-}
-
-/// What a launch is watched with, or turns out to need.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Needs {
-    pub scrutiny: Scrutiny,
-    /// A block's irregular accesses go to a shadow, since a table of owners cannot clear them.
-    pub shadow: bool,
-    /// The screen keeps bitmaps, since the blocks have no territories of their own.
-    pub bitmaps: bool,
-    /// The kernel has written an object that its code seemed only to read.
-    pub surprises: bool,
-}
-
-impl Needs {
-    pub fn of(scrutiny: Scrutiny) -> Self {
-        Self { scrutiny, shadow: scrutiny == Scrutiny::Precise, bitmaps: scrutiny != Scrutiny::Guess, surprises: false }
-    }
-
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            scrutiny: self.scrutiny.max(other.scrutiny),
-            shadow: self.shadow || other.shadow,
-            bitmaps: self.bitmaps || other.bitmaps,
-            surprises: self.surprises || other.surprises,
-        }
-    }
-
-    fn recall(kernel: &Kernel) -> Self {
-        const LEVELS: [Scrutiny; 3] = [Scrutiny::Guess, Scrutiny::Thorough, Scrutiny::Precise];
-        let packed = kernel.scrutiny.load(Relaxed);
-        let [shadow, bitmaps, surprises] = [1, 2, 4].map(|bit| packed & bit != 0);
-        Self { scrutiny: LEVELS[usize::from(packed >> 3).min(2)], shadow, bitmaps, surprises }
-    }
-
-    fn remember(self, kernel: &Kernel) {
-        let flags = u8::from(self.surprises) << 2 | u8::from(self.bitmaps) << 1 | u8::from(self.shadow);
-        kernel.scrutiny.store((self.scrutiny as u8) << 3 | flags, Relaxed);
-    }
-}
-
-/// Whether the kernel's launches so far could not be cleared without a shadow of each word.
-pub fn needs_exact_detector(kernel: &Kernel) -> bool {
-    Needs::recall(kernel).shadow
-}
-
 /// What one core's watchers have to show for a run.
+#[derive(Default)]
 struct Seen {
-    screen: Screen,
-    early: Option<Screen>,
-    wanted: Needs,
+    /// With what the launch needs, as far as this core can tell.
+    screen: Option<(Screen, Needs)>,
+    footprint: Option<Footprint>,
+    early: Option<Footprint>,
     shared_reach: u64,
 }
 
-/// Runs a launch to its end under all checks, as often as the race check needs.
-pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control: &Control) -> Checked {
-    let is_joint = launch.cluster_size() > 1 || launch.cooperative;
-    let least = Needs::of(if is_joint || options.exact { Scrutiny::Precise } else { Scrutiny::Guess });
-    // Only a shadow can hold an agent's access until it is waited for, and only bitmaps a tile's rows.
-    let for_agents = Needs { shadow: launch.kernel.has_agents(), bitmaps: launch.kernel.has_agents(), ..least };
-    let mut needs = Needs::recall(&launch.kernel).and(least).and(for_agents);
-    loop {
-        let (mut outcome, seen) = attempt(launch, memory, options, needs, control);
-        let wanted = seen.as_ref().map_or(needs, |seen| seen.screen.verdict().and(seen.wanted).and(needs));
-        let has_given_up = options.trial.is_some() && (outcome.stopped.is_some() || !outcome.faults.is_empty());
-        if options.has(Check::Race) && wanted != needs && !has_given_up && !control.interrupt.load(Relaxed) {
-            memory.undo_launch();
-            needs = wanted;
-            needs.remember(&launch.kernel);
-            continue;
-        }
-        let (mut footprint, mut early_footprint) = (Vec::new(), Vec::new());
-        let shared_reach = seen.as_ref().map_or(0, |seen| seen.shared_reach);
-        if let Some(Seen { screen, early, .. }) = seen {
-            outcome.shortcuts += screen.shortcuts;
-            if options.footprint {
-                footprint = screen.footprint(memory);
-            }
-            early_footprint = early.map(|early| early.footprint(memory)).unwrap_or_default();
-        }
-        if options.trial.is_none() {
-            Playback::of_last_launch(launch, memory, options.seed).drop_harmless_objections(&mut outcome, control);
-        }
-        return Checked { outcome, footprint, early_footprint, shared_reach };
-    }
-}
-
-fn attempt(
-    launch: &Launch,
-    memory: &mut DeviceMemory,
+/// The runs that one launch takes.
+struct Attempts<'a> {
+    launch: &'a Launch,
     options: Options,
     needs: Needs,
-    control: &Control,
-) -> (Outcome, Option<Seen>) {
-    let (race, uninit) = (options.has(Check::Race), options.has(Check::Uninit));
-    let run = RunOptions {
-        uninit,
-        sync: options.has(Check::Sync),
-        seed: options.seed,
-        exact: options.exact,
-        trial: options.trial,
-        journal: race || uninit || options.trial.is_some(),
-        serial: race && needs.scrutiny == Scrutiny::Precise,
+    /// The latest needs without a shadow, which is where it starts again after a race has been found.
+    cheap: Needs,
+    known: KnownFaults,
+    sampling: Option<Sampling>,
+}
+
+/// Runs a launch to its end under all checks, as often as they need.
+pub fn run(launch: &Launch, memory: &mut DeviceMemory, options: Options, control: &Control) -> Checked {
+    let mut attempts = Attempts::new(launch, options);
+    let (mut outcome, seen) = loop {
+        let run = attempts.run_options();
+        let (mut outcome, seen) = attempts.run(memory, run, control);
+        if !attempts.needs_another((&mut outcome, &seen), memory, run, control) {
+            break (outcome, seen);
+        }
+        memory.undo_launch();
     };
-    let is_watched = race || options.footprint;
-    let may_guess =
-        is_watched && needs.scrutiny != Scrutiny::Thorough && !needs.surprises && !options.footprint && !options.exact;
-    let guess = may_guess.then(|| launch.kernel.expected_accesses(&launch.arguments, memory));
-    let (outcome, seen) = emulator::run(launch, memory, run, control, &|work| {
-        let screen = is_watched.then(|| Screen::new(launch, options, needs, guess.as_deref()));
-        let mut detector = screen.map(|screen| Detector::new(launch, options, needs, screen));
-        let mut early = options.starts_early.then(|| EarlyAccesses::new(launch, options, needs));
-        let mut others: Vec<_> = crate::ALL.iter().filter_map(|check| check.observer(launch, options)).collect();
-        let mut reach = options.trial.map(|_| crate::reach::SharedReach::default());
-        let mut observers: Vec<&mut dyn Observer> = Vec::new();
-        observers.extend(reach.iter_mut().map(|reach| reach as &mut dyn Observer));
-        observers.extend(detector.iter_mut().map(|detector| detector as &mut dyn Observer));
-        observers.extend(early.iter_mut().map(|early| early as &mut dyn Observer));
-        observers.extend(others.iter_mut().map(|other| &mut **other as &mut dyn Observer));
-        work(&mut observers);
-        let (screen, wanted) = detector?.finish();
-        let shared_reach = reach.map_or(0, |reach| reach.bytes());
-        Some(Seen { screen, early: early.map(EarlyAccesses::finish), wanted, shared_reach })
-    });
-    (outcome, seen.into_iter().flatten().reduce(Seen::merge))
+    if let Some((screen, _)) = &seen.screen {
+        outcome.shortcuts += screen.shortcuts;
+    }
+    if options.trial.is_none() {
+        Playback::of_last_launch(launch, memory, options.seed).drop_harmless_objections(&mut outcome, control);
+    }
+    let [footprint, early_footprint] =
+        [seen.footprint, seen.early].map(|own| own.map(|own| own.finish(memory)).unwrap_or_default());
+    Checked { outcome, footprint, early_footprint, shared_reach: seen.shared_reach }
+}
+
+impl<'a> Attempts<'a> {
+    fn new(launch: &'a Launch, options: Options) -> Self {
+        let mut least =
+            Needs::of(if launch.cluster_size() > 1 || options.exact { Scrutiny::Precise } else { Scrutiny::Guess });
+        // Only a shadow can hold an agent's access until it is waited for, and only bitmaps a tile's rows.
+        least.shadow |= launch.kernel.has_agents();
+        least.bitmaps |= launch.kernel.has_agents();
+        // A trial's budget does not allow for runs that only learn what the next one needs.
+        if options.trial.is_some() {
+            least = Needs { bitmaps: true, every_read: true, rewrites: true, ..least };
+        }
+        let needs = Needs::recall(&launch.kernel).and(least);
+        let sampling = if needs.has_raced { Sampling::Brief } else { Sampling::Counting };
+        let sampling = (!options.exact && options.trial.is_none()).then_some(sampling);
+        let cheap = if needs.shadow { least } else { needs };
+        Self { launch, options, needs, cheap, known: KnownFaults::default(), sampling }
+    }
+
+    fn gang(&self) -> Option<Gang> {
+        let Options { exact, trial, seed, starts_early, .. } = self.options;
+        let is_plain_run = !exact && trial.is_none() && seed == 0 && !starts_early && self.launch.views.is_empty();
+        (is_plain_run && !self.needs.alone && !self.needs.shadow && self.known.is_empty())
+            .then(|| Gang::of(self.launch))?
+    }
+
+    fn run_options(&self) -> RunOptions {
+        let (options, gang) = (self.options, self.gang());
+        let (race, uninit) = (options.has(Check::Race), options.has(Check::Uninit));
+        let numeric = options.has(Check::Numeric) && options.trial.is_none();
+        // Blocks that race must keep their order, or what they compute would depend on the cores.
+        let blocks_race = self.known.heaviest() >= Some(Missing::GridOrder.weight());
+        RunOptions {
+            uninit,
+            sync: options.has(Check::Sync),
+            unset: false,
+            numeric,
+            seed: options.seed,
+            exact: options.exact,
+            trial: options.trial,
+            journal: options.journal || race || uninit || numeric || options.trial.is_some() || gang.is_some(),
+            serial: race && (self.needs.scrutiny == Scrutiny::Precise || blocks_race),
+            gang,
+            sampling: self.sampling.filter(|_| gang.is_none()),
+        }
+    }
+
+    fn run(&self, memory: &mut DeviceMemory, run: RunOptions, control: &Control) -> (Outcome, Seen) {
+        let (options, needs, ganged) = (self.options, self.needs, run.gang.map(|gang| gang.launch(self.launch)));
+        let (launch, race) = (ganged.as_ref().unwrap_or(self.launch), options.has(Check::Race));
+        let may_guess =
+            needs.scrutiny != Scrutiny::Thorough && !needs.surprises && !options.exact && options.trial.is_none();
+        let guess = (race && may_guess).then(|| launch.kernel.expected_accesses(&launch.arguments, memory));
+        let (outcome, seen) = emulator::run_knowing(launch, memory, (run, &self.known), control, &|work| {
+            let mut footprint =
+                (options.footprint != Footprinted::Nothing).then(|| Footprint::new(launch, options.footprint));
+            let screen = race.then(|| Screen::new(launch, options, needs, guess.as_deref()));
+            let mut detector =
+                screen.map(|screen| Detector::new(launch, (options, needs, &self.known), screen, footprint.take()));
+            let mut early = options.starts_early.then(|| EarlyAccesses::new(launch));
+            let mut others: Vec<_> = crate::ALL.iter().filter_map(|check| check.observer(launch, options)).collect();
+            let mut reach = options.trial.map(|_| SharedReach::default());
+            let mut observers: Vec<&mut dyn Observer> = Vec::new();
+            observers.extend(reach.iter_mut().map(|reach| reach as &mut dyn Observer));
+            observers.extend(detector.iter_mut().map(|detector| detector as &mut dyn Observer));
+            observers.extend(footprint.iter_mut().map(|footprint| footprint as &mut dyn Observer));
+            observers.extend(early.iter_mut().map(|early| early as &mut dyn Observer));
+            observers.extend(others.iter_mut().map(|other| &mut **other as &mut dyn Observer));
+            work(&mut observers);
+            Seen {
+                footprint: footprint.or_else(|| detector.as_mut()?.footprint.take()),
+                screen: detector.map(Detector::finish),
+                early: early.map(|early| early.footprint),
+                shared_reach: reach.map_or(0, |reach| reach.bytes()),
+            }
+        });
+        (outcome, seen.into_iter().reduce(Seen::merge).unwrap_or_default())
+    }
+
+    /// Learns from a run what the next one needs, if that one does not stand.
+    fn needs_another(
+        &mut self,
+        (outcome, seen): (&mut Outcome, &Seen),
+        memory: &mut DeviceMemory,
+        run: RunOptions,
+        control: &Control,
+    ) -> bool {
+        let mut playback = Playback::of_last_launch(self.launch, memory, self.options.seed);
+        let (needs, is_interrupted) = (self.needs, control.interrupt.load(Relaxed));
+        let mut wanted =
+            seen.screen.as_ref().map_or(needs, |(screen, wanted)| screen.verdict().and(*wanted).and(needs));
+        if run.gang.is_some() {
+            let mut has_failed = wanted.shadow || wanted == needs && outcome.is_abandoned;
+            if !has_failed && wanted == needs && !outcome.unreported.is_empty() {
+                playback.find_faults(outcome, RunOptions { gang: None, numeric: false, ..run }, control);
+                has_failed = outcome.faults.is_empty();
+            }
+            wanted = if has_failed { Needs { alone: true, ..needs } } else { wanted };
+        }
+        let has_given_up = self.options.trial.is_some() && (outcome.stopped.is_some() || !outcome.faults.is_empty());
+        if wanted != needs && !has_given_up && !is_interrupted {
+            self.needs = wanted;
+            self.cheap = if wanted.shadow { self.cheap } else { wanted };
+            // A launch with a known race says nothing of how the next must be watched.
+            if self.known.heaviest().is_none() {
+                wanted.remember(&self.launch.kernel);
+            }
+            return true;
+        }
+        let Some(sample) = outcome.sample.take() else { return false };
+        if !playback.confirms(&sample, control) {
+            self.sampling = None;
+            return true;
+        }
+        if sample.has_objections() {
+            self.needs = Needs { has_raced: true, ..self.cheap };
+            self.needs.remember(&self.launch.kernel);
+        }
+        self.known.add(sample);
+        true
+    }
 }
 
 impl Seen {
     fn merge(self, other: Seen) -> Seen {
-        let early = self.early.into_iter().chain(other.early).reduce(Screen::merge);
-        Seen { screen: self.screen.merge(other.screen), early, wanted: self.wanted.and(other.wanted), ..self }
+        let both =
+            |one: Option<Footprint>, other: Option<Footprint>| one.into_iter().chain(other).reduce(Footprint::merge);
+        let screens = self.screen.into_iter().chain(other.screen);
+        Seen {
+            screen: screens.reduce(|(one, needs), (other, more)| (one.merge(other), needs.and(more))),
+            footprint: both(self.footprint, other.footprint),
+            early: both(self.early, other.early),
+            shared_reach: self.shared_reach,
+        }
     }
 }

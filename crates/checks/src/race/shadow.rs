@@ -38,7 +38,8 @@ struct Entry {
 }
 
 /// The plain write is first.
-type Cell = [Entry; 4];
+type Cell = [Entry; 1 + KEPT_READERS as usize];
+pub(crate) const KEPT_READERS: u32 = 3;
 
 /// Unlike `==`, it has no branches.
 #[inline]

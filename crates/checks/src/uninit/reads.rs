@@ -22,15 +22,19 @@ struct Store {
     changes: Vec<Change>,
 }
 
-pub fn explain(scene: &Scene, fault: &UninitializedUse, draft: &mut Draft) {
-    let access = scene.access(AccessKind::Read, Some(&fault.target), None);
-    let subject = scene.subject(&fault.target, &access, fault.size);
-    let consequence = match fault.usage {
+pub fn consequence(usage: Usage) -> &'static str {
+    match usage {
         Usage::Branch => "decides a branch",
         Usage::Address => "goes into an address",
         Usage::Printed => "is printed",
         Usage::Kept => "goes into a result",
-    };
+    }
+}
+
+pub fn explain(scene: &Scene, fault: &UninitializedUse, draft: &mut Draft) {
+    let access = scene.access(AccessKind::Read, Some(&fault.target), None);
+    let subject = scene.subject(&fault.target, &access, fault.size);
+    let consequence = consequence(fault.usage);
     let (name, element) = (&scene.name, subject.element_at(fault.offset));
     draft.headline(format!("`{name}` reads {element}, which was never written, and the value {consequence}"));
     draft.primary(&access.location, format!("read {}", scene.in_thread()));

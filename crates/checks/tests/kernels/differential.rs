@@ -1,6 +1,6 @@
 //! Random kernels of 64 blocks and more, run with every shortcut and with none. Memory and faults must be the same.
 
-use crate::support::{ALL, Bench, bench};
+use crate::support::{ALL, Bench, bench, footprinted};
 use cuwhy_checks::Options;
 use emulator::{Shortcut, ShortcutCounts};
 use fastrand::Rng;
@@ -32,7 +32,7 @@ impl Generator {
             0 => format!("add.u32 %r1, %g, {};", column * all),
             1 => format!("mad.lo.u32 %r1, %g, {ROW}, {column};"),
             2 => format!("mad.lo.u32 %r1, %b, {}, %t; add.u32 %r1, %r1, {};", threads * ROW, column * threads),
-            _ => format!("xor.b32 %r1, %g, 5; add.u32 %r1, %r1, {};", column * all),
+            _ => format!("xor.b32 %r1, %g, 5; add.u32 %r1, %r1, {};", column * all.next_multiple_of(8)),
         };
         format!("{index} mad.wide.u32 %d1, %r1, 4, %d6;")
     }
@@ -40,7 +40,9 @@ impl Generator {
     fn correct_step(&mut self) -> String {
         let (label, threads, number) = (self.label(), self.threads, self.rng.u32(1..9));
         let mix = "mad.lo.u32 %r0, %r0, 31, %r2;";
-        match self.rng.u32(..13) {
+        // Only whole warps can shuffle, and swap their slots.
+        let is_possible = |step: &u32| threads % 32 == 0 || ![5, 6].contains(step);
+        match std::iter::repeat_with(|| self.rng.u32(..16)).find(is_possible).unwrap() {
             0 | 1 => {
                 format!("add.u32 %r1, %g, {number}; mad.wide.u32 %d1, %r1, 4, %d5; ld.global.u32 %r2, [%d1]; {mix}")
             }
@@ -76,6 +78,22 @@ impl Generator {
                 "mul.lo.u32 %r1, %t, {}; and.b32 %r1, %r1, 1023; mov.u32 %r3, tile; mad.lo.u32 %r3, %r1, 4, %r3;
                 st.shared.u32 [%r3+4096], %r0; ld.shared.u32 %r2, [%r3+4096]; bar.sync 0; {mix}",
                 2 * number + 1
+            ),
+            // A few threads go over their own words again and again.
+            12 => format!(
+                "setp.gt.u32 %p1, %t, 1; @%p1 bra {label}END; and.b32 %r4, %b, 15; setp.ne.u32 %p1, %r4, 0; @%p1 bra {label}END;
+                {} mov.u64 %d3, %d1; {} mov.u32 %r3, 0;
+                {label}: ld.global.u32 %r2, [%d3]; {mix} st.global.u32 [%d1], %r0; st.global.u8 [%d3+1], %r3;
+                add.u32 %r3, %r3, 1; setp.lt.u32 %p1, %r3, {}; @%p1 bra {label}; {label}END:",
+                self.own_word(0),
+                self.own_word(1),
+                40 * number
+            ),
+            // All threads read along the shared array.
+            13 => format!(
+                "st.shared.u32 [%slot], %r0; bar.sync 0; mov.u32 %r3, 0; mov.u32 %r4, tile;
+                {label}: rem.u32 %r1, %r3, {threads}; mad.lo.u32 %r1, %r1, 4, %r4; ld.shared.u32 %r2, [%r1]; {mix}
+                add.u32 %r3, %r3, 1; setp.lt.u32 %p1, %r3, 24; @%p1 bra {label}; bar.sync 0;"
             ),
             _ => format!("cvt.rn.f32.u32 %r2, %r0; mul.f32 %r2, %r2, 0f3f000001; {mix} xor.b32 %r0, %r0, %b;"),
         }
@@ -114,7 +132,11 @@ impl Generator {
 /// The kernel of a seed, ready to run, with its text and its buffers.
 fn prepared(seed: u64) -> (Bench, String, Vec<std::sync::Arc<emulator::Object>>) {
     let mut rng = Rng::with_seed(seed);
-    let (blocks, threads) = (rng.choice([64, 65, 100, 257, 700]).unwrap(), rng.choice([32, 64, 96]).unwrap());
+    let (blocks, threads) = match rng.u32(..8) {
+        0 => (rng.choice([8192, 9001]).unwrap(), 1),
+        1 => (rng.choice([1600, 1701]).unwrap(), 5),
+        _ => (rng.choice([64, 65, 100, 257, 700]).unwrap(), rng.choice([32, 64, 96]).unwrap()),
+    };
     let mut generator = Generator { layout: rng.u32(..4), rng: rng.fork(), blocks, threads, labels: 0 };
     let mut steps: Vec<String> = (0..rng.u32(2..7)).map(|_| generator.correct_step()).collect();
     if rng.bool() {
@@ -138,14 +160,19 @@ fn prepared(seed: u64) -> (Bench, String, Vec<std::sync::Arc<emulator::Object>>)
     (bench, body, buffers)
 }
 
-/// The faults as text, the footprint and the contents of the buffers, after two launches.
-fn result(seed: u64, exact: bool, taken: &mut ShortcutCounts) -> (String, Vec<Vec<u8>>) {
+/// The faults as text, the footprint and the contents of the buffers, after two launches. `sampled` says for each launch
+/// whether its counts are partial. A fast run sets it, and an exact one leaves those counts out too.
+fn result(seed: u64, exact: bool, taken: &mut ShortcutCounts, sampled: &mut [bool; 2]) -> (String, Vec<Vec<u8>>) {
     let (mut bench, _, buffers) = prepared(seed);
-    let options = Options { exact, footprint: seed.is_multiple_of(5), ..ALL };
+    let options = Options { exact, footprint: footprinted(seed.is_multiple_of(5)), ..ALL };
     let mut told = String::new();
     // A kernel's second launch starts from what was learned in its first.
-    for _ in 0..2 {
-        let checked = bench.run(options);
+    for is_sampled in sampled {
+        let mut checked = bench.run(options);
+        *is_sampled |= checked.outcome.faults.iter().any(|fault| fault.spread.is_partial);
+        if *is_sampled {
+            checked.outcome.faults.iter_mut().for_each(|fault| fault.spread = Default::default());
+        }
         *taken += checked.outcome.shortcuts;
         told += &format!("{:?}\n", checked.outcome.faults);
         told.extend(checked.footprint.iter().map(|touched| format!("{:?} {:?}\n", touched.kind, touched.ranges)));
@@ -164,7 +191,9 @@ fn shortcuts_change_neither_memory_nor_faults() {
     let (first, rounds) = (setting("FIRST_SEED", 0), setting("ROUNDS", 150));
     let (mut fast_took, mut exact_took, mut faulty) = (ShortcutCounts::default(), ShortcutCounts::default(), 0);
     for seed in first..first + rounds {
-        let (fast, exact) = (result(seed, false, &mut fast_took), result(seed, true, &mut exact_took));
+        let sampled = &mut [false; 2];
+        let (fast, exact) =
+            (result(seed, false, &mut fast_took, sampled), result(seed, true, &mut exact_took, sampled));
         assert!(
             fast.0 == exact.0,
             "seed {seed}:\n{}\nfast: {:.1500}\nexact: {:.1500}",
@@ -180,7 +209,9 @@ fn shortcuts_change_neither_memory_nor_faults() {
     let has_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     let is_possible = |shortcut: &Shortcut| match shortcut {
         Shortcut::Cores | Shortcut::Tally => has_cores,
-        Shortcut::NativeLoop => crate::native::native_runs(1) > 0,
+        // The tests of `phases` hold it against the exact run.
+        Shortcut::GridPhase => false,
+        Shortcut::NativeLoop | Shortcut::LoggedLoop => crate::native::native_runs(1) > 0,
         _ => true,
     };
     let untaken: Vec<_> = Shortcut::ALL.into_iter().filter(is_possible).filter(|way| fast_took.of(*way) == 0).collect();

@@ -149,7 +149,8 @@ fn a_rerun_starts_from_the_same_memory() {
 #[test]
 fn a_footprint_is_exact() {
     let mut bench = bench("setp.lt.u32 %p1, %g, 3; @%p1 st.global.u8 [%mine+1], 1;", 2, 2);
-    let footprint = bench.run(cuwhy_checks::Options { footprint: true, ..ALL }).footprint;
+    let footprint =
+        bench.run(cuwhy_checks::Options { footprint: cuwhy_checks::Footprinted::Everything, ..ALL }).footprint;
     let found: Vec<_> = footprint.iter().map(|touched| (touched.kind, &touched.ranges[..])).collect();
     assert_eq!(found, [(AccessKind::Write, &[1..2, 5..6, 9..10][..])]);
 }

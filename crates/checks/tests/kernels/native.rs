@@ -27,7 +27,7 @@ fn prepared(body: &str) -> Bench {
 #[track_caller]
 fn both_ways(body: &str) -> Outcome {
     let run = |options| {
-        let (mut bench, mut results) = (prepared(body), vec![0; (BLOCKS * THREADS * 4) as usize]);
+        let (mut bench, mut results) = (prepared(body), vec![0; 32768]);
         let outcome = bench.run(options).outcome;
         bench.fresh.read(0, &mut results);
         ((results, format!("{:?}", outcome.faults)), outcome)
@@ -140,9 +140,62 @@ fn a_fault_in_the_second_loop_of_a_pair_is_found_and_the_first_counts_once() {
 
 #[test]
 fn the_first_loop_of_a_pair_runs_natively_when_the_second_cannot() {
-    let reads_output = "ld.global.u32 %r3, [%d3]; add.u32 %r0, %r0, %r3;";
-    let loops = pair(&format!("{GATHER} {SUM}"), &format!("{GATHER} {SUM} {reads_output}"));
-    runs_natively(&format!("mad.wide.u32 %d3, %g, 4, %fresh; st.global.u32 [%d3], %t; {loops}"));
+    let reads_arguments = "mov.u64 %d3, data; ld.param.u32 %r3, [%d3]; and.b32 %r3, %r3, 0; add.u32 %r0, %r0, %r3;";
+    runs_natively(&pair(&format!("{GATHER} {SUM}"), &format!("{GATHER} {SUM} {reads_arguments}")));
+}
+
+/// `body` runs for 300 rounds in the first two threads of each block. `%d3` is the start of the thread's 2,400 bytes of
+/// `%fresh`, and `%r5` that of its 1,200 in shared memory.
+fn in_two_threads(body: &str) -> String {
+    format!(
+        "setp.gt.u32 %p1, %t, 1; @%p1 bra END; mad.lo.u32 %r2, %b, 2, %t; mad.wide.u32 %d3, %r2, 2400, %fresh;
+        add.u64 %d3, %d3, 1024; mov.u32 %r5, tile; mad.lo.u32 %r5, %t, 1200, %r5; mov.u32 %r9, 300; {body} END:"
+    )
+}
+
+#[track_caller]
+fn logged(body: &str) -> Outcome {
+    let outcome = both_ways(&in_two_threads(body));
+    assert!(outcome.shortcuts.of(emulator::Shortcut::LoggedLoop) >= native_runs(1) / 2 || !outcome.faults.is_empty());
+    outcome
+}
+
+#[test]
+fn stores_of_every_width_to_global_and_shared_memory() {
+    for (ty, bytes) in [("u8", 1), ("s16", 2), ("u32", 4)] {
+        let spaces = [
+            ("global", "mad.wide.u32 %d1, %r1, SIZE, %d3;", "%d1"),
+            ("shared", "mad.lo.u32 %r6, %r1, SIZE, %r5;", "%r6"),
+        ];
+        for (space, at, address) in spaces {
+            let at = at.replace("SIZE", &bytes.to_string());
+            let fill = repeated("A", &format!("{at} mad.lo.u32 %r2, %r1, -977, %g; st.{space}.{ty} [{address}], %r2;"));
+            let sum = repeated("B", &format!("{at} ld.{space}.{ty} %r2, [{address}]; mad.lo.u32 %r0, %r0, 3, %r2;"));
+            assert!(logged(&format!("{fill} {sum}")).faults.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_loop_that_stores_is_undone_before_its_fault_is_found() {
+    let update = "ld.global.u32 %r3, [%d3]; mad.lo.u32 %r0, %r3, 3, %r1; st.global.u32 [%d3], %r0;";
+    let stray = "setp.eq.u32 %p2, %r1, 250; selp.u64 %d1, 0, %data, %p2; ld.global.u32 %r3, [%d1];";
+    let outcome = logged(&format!("st.global.u32 [%d3], %g; {}", repeated("L", &format!("{update} {stray}"))));
+    assert!(matches!(outcome.faults[..], [emulator::Fault { kind: FaultKind::Memory(_), .. }]), "{:?}", outcome.faults);
+}
+
+#[test]
+fn rows_that_overlap_by_one_word_race() {
+    for (rounds, races) in [(600, false), (601, true)] {
+        let fill = repeated("L", "mad.wide.u32 %d1, %r1, 4, %d3; st.global.u32 [%d1], %g;");
+        assert_eq!(logged(&format!("mov.u32 %r9, {rounds}; {fill}")).faults.len(), usize::from(races));
+    }
+}
+
+#[test]
+fn a_loop_that_stores_the_same_for_ever_is_a_deadlock() {
+    let faults = prepared(&in_two_threads("L: st.global.u32 [%d3], %g; bra L;")).faults();
+    assert!(matches!(faults[..], [FaultKind::Deadlock(_)]), "{faults:?}");
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use crate::support::{ALL, bench};
 use emulator::{
-    Access, Checkpoint, Control, Detail, FaultKind, Kernel, Objection, Observer, Operation, Playback, Reason,
-    RunOptions,
+    Access, Camera, Control, Detail, FaultKind, Kernel, Objection, Observer, Operation, Paused, Reason, RunOptions,
+    Snapshot, Timeline,
 };
 use std::sync::Arc;
 
@@ -69,22 +69,32 @@ fn one_of_several_observers_objects_to_a_value() {
     assert_eq!((fault.thread.block, fault.thread.thread, counts.iter().sum::<u64>()), (2, 6, 40));
 }
 
+/// What each load is about to read.
+struct Loads(Vec<u64>);
+
+impl Observer for Loads {
+    fn detail(&self) -> Detail {
+        Detail::Pauses
+    }
+
+    fn pause(&mut self, paused: &Paused) -> bool {
+        let load = paused.access(0).filter(|access| access.kind == emulator::AccessKind::Read);
+        self.0.extend(load.map(|load| paused.read(0, load.address, load.size).unwrap()));
+        true
+    }
+}
+
 #[test]
-fn a_playback_pauses_goes_back_and_leaves_memory_alone() {
+fn a_timeline_goes_back_and_forth_in_a_memory_of_its_own() {
     let mut bench = bench("ld.global.u32 %r1, [%data]; add.u32 %r1, %r1, 5; st.global.u32 [%data], %r1;", 3, 1);
+    let mut start = Snapshot::default();
+    Camera::default().add_launch(&mut start, &bench.launch, &bench.memory);
     bench.run(cuwhy_checks::Options { checks: report::Checks::ALL.without(report::Check::Race), ..ALL });
-    let (kernel, mut loads) = (bench.launch.kernel.clone(), Vec::new());
-    let mut pause = |now: Checkpoint, operation: &Operation| {
-        if kernel.site(operation.site).instruction.mnemonic == "ld.global.u32" {
-            loads.push((now, operation.outputs[0][0]));
-            if loads.len() == 3 {
-                return Some(loads[1].0);
-            }
-        }
-        Some(now.next())
-    };
-    let mut playback = Playback::of_last_launch(&bench.launch, &mut bench.memory, 0);
-    playback.visit(Checkpoint::default(), &Control::default(), &mut pause).unwrap();
-    assert_eq!(loads.iter().map(|(_, value)| *value).collect::<Vec<_>>(), [0, 5, 10, 5, 10]);
+    let (mut timeline, mut loads) = (Timeline::new(bench.launch.clone(), start, 0).unwrap(), Loads(Vec::new()));
+    for block in [2, 2, 0, 1] {
+        timeline.visit(&bench.launch, block, &mut loads, &Control::default()).unwrap();
+    }
+    timeline.play(0..3, &mut loads, &Control::default()).unwrap();
+    assert_eq!(loads.0, [10, 10, 0, 5, 0, 5, 10]);
     assert_eq!(bench.word(0), 15);
 }

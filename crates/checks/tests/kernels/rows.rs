@@ -74,7 +74,7 @@ fn rows_race_exactly_when_they_share_a_word_and_leave_an_exact_footprint() {
         for footprint in [false, true] {
             let mut bench = bench(&rows.ptx(), 256, 64);
             (bench.launch.grid, bench.launch.block) = ([rows.blocks, 1, 1], [rows.block[0], rows.block[1], 1]);
-            let checked = bench.run(Options { footprint, ..ALL });
+            let checked = bench.run(Options { footprint: crate::support::footprinted(footprint), ..ALL });
             let faults = &checked.outcome.faults;
             assert!(faults.iter().all(|fault| matches!(fault.kind, FaultKind::Objected(_))), "{faults:?} in {rows:?}");
             assert_eq!(!faults.is_empty(), has_race, "seed {seed}: {rows:?}");

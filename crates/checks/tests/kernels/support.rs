@@ -1,10 +1,21 @@
 use cuwhy_checks::race::{Missing, Race};
-use cuwhy_checks::{Checked, Options};
+use cuwhy_checks::{Checked, Footprinted, Options};
 use emulator::{Control, DeviceMemory, FaultKind, Launch, Module, Object};
 use std::sync::Arc;
 
-pub const ALL: Options =
-    Options { checks: report::Checks::ALL, seed: 0, footprint: false, exact: false, starts_early: false, trial: None };
+pub const ALL: Options = Options {
+    checks: report::Checks::ALL,
+    seed: 0,
+    footprint: Footprinted::Nothing,
+    journal: false,
+    exact: false,
+    starts_early: false,
+    trial: None,
+};
+
+pub fn footprinted(is_wanted: bool) -> Footprinted {
+    if is_wanted { Footprinted::Everything } else { Footprinted::Nothing }
+}
 
 /// Makes the value in `%r1` matter, without which a racing read is no fault.
 pub const USE: &str = "and.b32 %r9, %r1, 0xffff; setp.eq.u32 %p9, %r9, 0xbeef; @%p9 trap;";
@@ -26,21 +37,25 @@ pub fn bench(body: &str, blocks: u32, threads: u32) -> Bench {
 }
 
 pub fn bench_with(functions: &str, body: &str, blocks: u32, threads: u32) -> Bench {
+    // Blocks with shared memory do not run in gangs.
+    let [tile, slot] = match [functions, body].iter().any(|text| text.contains("tile") || text.contains("%slot")) {
+        true => [".shared .align 16 .b8 tile[8192];", "mov.u32 %slot, tile; mad.lo.u32 %slot, %t, 4, %slot;"],
+        false => [""; 2],
+    };
     let text = format!(
         ".version 8.0\n.target sm_90\n.address_size 64\n{functions}
         .entry k(.param .u64 data, .param .u64 fresh, .param .u64 input, .param .u64 output, .param .u64 counters) {{
             .reg .b32 %t, %b, %g, %slot, %r<10>;
             .reg .b64 %data, %fresh, %mine, %d<10>;
             .reg .pred %p<10>;
-            .shared .align 16 .b8 tile[8192];
+            {tile}
             ld.param.u64 %data, [data];
             ld.param.u64 %fresh, [fresh];
             mov.u32 %t, %tid.x;
             mov.u32 %b, %ctaid.x;
             mad.lo.u32 %g, %b, {threads}, %t;
             mad.wide.u32 %mine, %g, 4, %data;
-            mov.u32 %slot, tile;
-            mad.lo.u32 %slot, %t, 4, %slot;
+            {slot}
             {body}
         }}"
     );
@@ -61,6 +76,7 @@ pub fn bench_with(functions: &str, body: &str, blocks: u32, threads: u32) -> Ben
         stack_limit: 1024,
         views: Default::default(),
         stores_replicas: false,
+        chosen: None,
     };
     Bench { memory, module, launch, data, fresh }
 }

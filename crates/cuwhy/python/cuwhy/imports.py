@@ -21,20 +21,25 @@ ON_ANY_DEVICE = {
     "numba.cuda.cudadrv.nvvm": "numba.set_up_compiler",
     "numba.cuda.debuginfo": "numba.set_up_lines",
     "numba.cuda.dispatcher": "numba.set_up_dispatcher",
-}
-ON_EMULATOR = {
-    "torch": "torch.set_up",
-    "torch._inductor.compile_fx": "torch.inductor.set_up_graphs",
-    "torch._inductor.runtime.benchmarking": "torch.inductor.set_up_benchmarks",
-    "torch._inductor.runtime.triton_heuristics": "torch.inductor.set_up_autotuning",
-    "torch.distributed.distributed_c10d": "torch.set_up_distributed",
     "torch.utils.cpp_extension": "torch.extensions.set_up",
     "triton.backends.nvidia.compiler": "triton.set_up_compiler",
     "triton.backends.nvidia.driver": "triton.set_up_launcher",
     "triton.compiler.compiler": "triton.set_up_cache",
+}
+ON_EMULATOR = {
+    "cupy.cuda": "questions.set_up",
+    "numba.cuda.api": "questions.set_up",
+    "numba.cuda.lowering": "numba_variables.set_up",
+    "torch": "torch.set_up",
+    "torch._dynamo": "questions.set_up_tracing",
+    "torch._inductor.compile_fx": "torch.inductor.set_up_graphs",
+    "torch._inductor.runtime.benchmarking": "torch.inductor.set_up_benchmarks",
+    "torch._inductor.runtime.triton_heuristics": "torch.inductor.set_up_autotuning",
+    "torch.cuda": "questions.set_up",
+    "torch.distributed.distributed_c10d": "torch.set_up_distributed",
     "triton.runtime.autotuner": "triton.set_up_autotuning",
 }
-BEFORE_ON_EMULATOR = {"torch": "torch.prepare_environment", "triton": "triton.prepare_environment"}
+BEFORE = {"torch": "torch.prepare_environment", "triton": "triton.prepare_environment"}
 
 
 def run_set_up(function: str | None, module: Any) -> None:
@@ -53,8 +58,8 @@ class Watcher:
     """Leaves each import to the other finders."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        is_for_emulator = name in ON_EMULATOR or name in BEFORE_ON_EMULATOR
-        if name not in ON_ANY_DEVICE and not (is_for_emulator and setting("device") == "cpu"):
+        after = ON_EMULATOR[name] if name in ON_EMULATOR and setting("device") == "cpu" else ON_ANY_DEVICE.get(name)
+        if after is None and name not in BEFORE:
             return None
         others = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -64,9 +69,9 @@ class Watcher:
         execute = loader.exec_module
 
         def execute_and_set_up(module: Any) -> None:
-            run_set_up(BEFORE_ON_EMULATOR.get(name), module)
+            run_set_up(BEFORE.get(name), module)
             execute(module)
-            run_set_up(ON_ANY_DEVICE.get(name) or ON_EMULATOR.get(name), module)
+            run_set_up(after, module)
 
         loader.exec_module = execute_and_set_up
         return spec

@@ -15,12 +15,14 @@ def set_up_dispatcher(dispatcher: Any) -> None:
 
     def initialize_with_lines(self: Any, *given: Any, **named: Any) -> None:
         initialize(self, *given, **named)
-        if not self.targetoptions.get("debug"):
+        if setting("is_debugged"):
+            self.targetoptions.update(debug=True, opt=False, lineinfo=False)
+        elif not self.targetoptions.get("debug"):
             self.targetoptions["lineinfo"] = True
 
     def own_index_key(self: Any, *given: Any) -> tuple[Any, ...]:
         """Keeps what `cache=True` saves under cuwhy apart from machine code."""
-        return (*index_key(self, *given), "cuwhy", setting("device"))
+        return (*index_key(self, *given), "cuwhy", setting("device"), setting("is_debugged"))
 
     dispatcher.CUDADispatcher.__init__, dispatcher.CUDACache._index_key = initialize_with_lines, own_index_key
 

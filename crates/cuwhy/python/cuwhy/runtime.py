@@ -1,11 +1,11 @@
-"""Requests to the emulator. Each is a row of 64-bit words, which `preload/src/tensors.rs` reads."""
+"""Requests to the preloaded library. Each is a row of 64-bit words, which a `model::Words` reads."""
 
 from __future__ import annotations
 
 import ctypes
 import threading
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,6 @@ from typing import Any
 from .settings import library
 
 LIBRARY = library()
-LIBRARY.cudaGetErrorString.restype = ctypes.c_char_p
 ANSWER_WORDS = 256
 OTHER, INTEGER, TENSOR = range(3)
 
@@ -51,6 +50,7 @@ def request(function: Any, words: list[int], more: bytes = b"") -> Any:
     answer = BUFFERS.answer
     status = function(array("q", words).tobytes() + more, answer)
     if status:
+        LIBRARY.cudaGetErrorString.restype = ctypes.c_char_p
         raise RuntimeError(f"CUDA error: {LIBRARY.cudaGetErrorString(status).decode()}")
     return answer
 
@@ -71,6 +71,20 @@ def value_words(value: Any) -> list[int]:
     return [OTHER]
 
 
+@lru_cache(maxsize=None)
+def no_arguments(is_triton: bool) -> bytes:
+    return packed([name(""), is_triton, 0])
+
+
+def launch_undescribed(launch: Callable[..., Any], *given: Any) -> Any:
+    """As in `launching(True, [])`, but quick enough for each kernel of a training step."""
+    LIBRARY.cuwhy_describe_launches(no_arguments(True), BUFFERS.answer)
+    try:
+        return launch(*given)
+    finally:
+        LIBRARY.cuwhy_describe_launches(no_arguments(False), BUFFERS.answer)
+
+
 @contextmanager
 def launching(is_triton: bool, arguments: Iterable[tuple[str, int, Any]]) -> Iterator[None]:
     """Describes the launches inside. Each argument has its name, its number of PTX parameters, and its value."""
@@ -79,4 +93,4 @@ def launching(is_triton: bool, arguments: Iterable[tuple[str, int, Any]]) -> Ite
     try:
         yield
     finally:
-        request(LIBRARY.cuwhy_describe_launches, [name(""), False, 0])
+        LIBRARY.cuwhy_describe_launches(no_arguments(False), BUFFERS.answer)

@@ -1,4 +1,4 @@
-"""Has Triton hand its PTX to the emulator, and say what each launch is given."""
+"""Has Triton hand over its PTX, and say what each launch is given."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .runtime import launching
+from .runtime import launch_undescribed, launching
 from .settings import setting
 
 # A launcher takes the grid, the stream, the function, two kinds of metadata and two hooks, and then the arguments.
@@ -62,8 +62,9 @@ def set_up_launcher(driver: Any) -> None:
 
     def describe_and_launch(self: Any, *given: Any) -> Any:
         values = given[FIRST_ARGUMENT:]
-        is_described = len(values) == len(self.cuwhy_parameters) and not self.cuwhy_is_generated
-        arguments = [(*parameter, value) for parameter, value in zip(self.cuwhy_parameters, values) if is_described]
+        if self.cuwhy_is_generated or len(values) != len(self.cuwhy_parameters):
+            return launch_undescribed(launch, self, *given)
+        arguments = [(*parameter, value) for parameter, value in zip(self.cuwhy_parameters, values)]
         with launching(True, arguments):
             return launch(self, *given)
 

@@ -1,49 +1,10 @@
 //! The user's nvcc flags, sorted by what cuwhy has to do with them.
 
+use super::options::{Value, takes_value, value_of};
 use std::path::{Path, PathBuf};
 
-const PATH_OPTIONS: &[&str] =
-    &["-I", "--include-path", "-L", "--library-path", "-isystem", "--system-include", "-include", "--pre-include"];
-const ARCHITECTURE_OPTIONS: &[&str] =
-    &["-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code"];
-/// cuwhy chooses the output.
-const DROPPED_OPTIONS: &[&str] = &["-o", "--output-file"];
-const OTHER_OPTIONS: &[&str] = &[
-    "-D",
-    "-U",
-    "-l",
-    "-O",
-    "-x",
-    "-std",
-    "-rdc",
-    "-ccbin",
-    "-cudart",
-    "-maxrregcount",
-    "-default-stream",
-    "-fmad",
-    "-ftz",
-    "-prec-div",
-    "-prec-sqrt",
-    "-Werror",
-    "-diag-suppress",
-    "-Xcompiler",
-    "-Xlinker",
-    "-Xptxas",
-    "-Xcudafe",
-    "-Xfatbin",
-    "-Xnvlink",
-    "--x",
-    "--library",
-    "--cudart",
-    "--relocatable-device-code",
-];
 /// Their value may follow with nothing between.
 const GLUED_OPTIONS: &[&str] = &["-I", "-L", "-D", "-U"];
-
-/// Whether the next word is this option's value.
-pub fn takes_value(option: &str) -> bool {
-    [PATH_OPTIONS, ARCHITECTURE_OPTIONS, DROPPED_OPTIONS, OTHER_OPTIONS].iter().any(|options| options.contains(&option))
-}
 
 /// The same flags, after others that put `moved` versions of their include directories first.
 pub fn with_include_paths(words: &[String], moved: impl Fn(&Path) -> PathBuf) -> Vec<String> {
@@ -71,12 +32,19 @@ pub struct Flags {
     /// The language that `-x` forces on the sources.
     pub language: Option<String>,
     pub chooses_runtime: bool,
+    /// The files whose options have been taken in.
+    pub options_files: Vec<PathBuf>,
     pub rest: Vec<String>,
 }
 
 impl Flags {
     pub fn parse(words: &[String]) -> Self {
         let mut flags = Self::default();
+        flags.add_words(words);
+        flags
+    }
+
+    fn add_words(&mut self, words: &[String]) {
         let mut words = words.iter();
         while let Some(word) = words.next() {
             let glued = GLUED_OPTIONS.iter().find_map(|&option| Some((option, word.strip_prefix(option)?)));
@@ -85,27 +53,41 @@ impl Flags {
                 Some(pair) => pair,
                 None => glued.unwrap_or((word, "")),
             };
-            flags.add(option, value);
+            self.add(option, value);
         }
-        flags
+    }
+
+    /// Its options may name an architecture or a path too. A file that cannot be read is left for nvcc to complain of.
+    fn add_options_file(&mut self, path: &Path) {
+        if self.options_files.iter().any(|earlier| earlier == path) {
+            return;
+        }
+        self.options_files.push(path.into());
+        match report::read_source(path).and_then(|text| shlex::split(&text.replace('\r', " "))) {
+            Some(words) => self.add_words(&words),
+            None => self.paths.push(("-optf".into(), path.into())),
+        }
     }
 
     fn add(&mut self, option: &str, value: &str) {
-        match option {
-            _ if PATH_OPTIONS.contains(&option) => {
-                // nvcc takes commas to separate paths.
-                let paths = if Path::new(value).exists() { vec![value] } else { value.split(',').collect() };
-                self.paths.extend(paths.into_iter().map(|path| (option.to_owned(), path.into())));
+        // nvcc takes commas to separate paths.
+        let paths = || if Path::new(value).exists() { vec![value] } else { value.split(',').collect() };
+        match (option, value_of(option)) {
+            (_, Some(Value::Path)) => {
+                self.paths.extend(paths().into_iter().map(|path| (option.to_owned(), path.into())))
+            }
+            (_, Some(Value::OptionsFile)) => {
+                paths().into_iter().for_each(|path| self.add_options_file(Path::new(path)))
             }
             // The source sees only the virtual architecture, which `-arch` or `arch=` gives.
-            "-code" | "--gpu-code" => {}
-            _ if ARCHITECTURE_OPTIONS.contains(&option) => {
+            ("-code" | "--gpu-code", _) => {}
+            (_, Some(Value::Architecture)) => {
                 let name = value.split_once("arch=").map_or(value, |(_, rest)| rest);
                 let number = |(_, rest): (&str, &str)| rest.chars().take_while(char::is_ascii_alphanumeric).collect();
                 self.architectures.extend(name.split_once('_').map(number));
             }
-            _ if DROPPED_OPTIONS.contains(&option) => {}
-            "-x" | "--x" => self.language = Some(value.to_owned()),
+            (_, Some(Value::Output)) => {}
+            ("-x" | "--x", _) => self.language = Some(value.to_owned()),
             _ => {
                 self.chooses_runtime |= matches!(option, "-cudart" | "--cudart");
                 self.rest.extend([option, value].into_iter().filter(|word| !word.is_empty()).map(str::to_owned));

@@ -89,7 +89,7 @@ impl Inputs {
     pub fn add_named_files(&mut self, flags: &Flags) {
         let words = flags.rest.iter().flat_map(|flag| flag.split([',', '=', '@']));
         let paths = words.map(PathBuf::from).chain(flags.paths.iter().map(|(_, path)| path.clone()));
-        self.read.extend(paths.filter(|file| file.is_file()));
+        self.read.extend(paths.chain(flags.options_files.iter().cloned()).filter(|file| file.is_file()));
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod flags;
 mod inputs;
+mod options;
 mod recipe;
 mod repair;
 mod shield;
 mod stamp;
 
-pub use flags::{takes_value, with_include_paths};
+pub use flags::with_include_paths;
+pub use options::takes_value;
 
 use crate::cache::{self, Cache};
 use crate::console::Console;
@@ -170,7 +172,6 @@ impl Builder<'_> {
         let architecture = self.flags.architecture(gpu.1, major);
         let prepare = || -> io::Result<Recipe> {
             let _ = fs::remove_file(self.directory.join(RECORD));
-            let _ = fs::remove_dir_all(self.directory.join("debug"));
             fs::create_dir_all(self.directory.join("bin"))?;
             let recipe = self.recipe(&architecture.built, gpu.0 == Device::Cpu, working_dir, library)?;
             fs::write(self.directory.join("started"), "started")?;
@@ -179,7 +180,13 @@ impl Builder<'_> {
         let mut recipe = prepare().context(format!("cannot prepare the build in `{}`", self.directory.display()))?;
         let mut applied = BTreeSet::new();
         let (warnings, trace) = loop {
-            let recipe::Outcome { failed, messages, trace } = recipe.make_executable()?;
+            let _ = fs::remove_dir_all(self.directory.join(recipe::DEBUG));
+            // A kernel of the user's is rehearsed in the `-G` build, so that is made meanwhile.
+            let recipe::Outcome { failed, messages, trace } = std::thread::scope(|scope| {
+                let _debug =
+                    (gpu.0 == Device::Cpu && self.has_kernels()).then(|| scope.spawn(|| recipe.make_debug_ptx()));
+                recipe.make_executable()
+            })?;
             if !failed {
                 break (messages, trace);
             }
@@ -213,6 +220,11 @@ impl Builder<'_> {
         let record = Record { recipe, stamp, substitution };
         let json = serde_json::to_vec(&record).context("cannot record the build")?;
         cache::write_atomically(&self.directory.join(RECORD), json).map(|()| record)
+    }
+
+    fn has_kernels(&self) -> bool {
+        let texts = self.sources.files.iter().filter(|file| is_source(file)).filter_map(|file| fs::read(file).ok());
+        texts.into_iter().any(|bytes| String::from_utf8_lossy(&bytes).contains("__global__"))
     }
 
     fn compile_failure(&self, messages: &str) -> Box<report::Incomplete> {
@@ -303,25 +315,9 @@ impl Builder<'_> {
     }
 }
 
-/// Builds the `-G` PTX that names a program's variables. Only a run with a finding pays for it, and only once.
+/// The `-G` PTX of a build. It is made now unless that was done beside the build, as for sources that have kernels.
 pub fn debug_ptx(directory: &Path) -> Result<Vec<PathBuf>> {
     let stale = || failure("the sources have changed since they were built", "run the check again");
     let Record { recipe, .. } = Record::read(directory).filter(Record::is_fresh).ok_or_else(stale)?;
-    let debug = directory.join("debug");
-    let _lock = cache::lock(&debug)?;
-    let units: Vec<_> = recipe.units.iter().filter(|unit| unit[0].ends_with(".cu")).collect();
-    let paths: Vec<PathBuf> = (0..units.len()).map(|index| debug.join(format!("{index}.ptx"))).collect();
-    if !debug.join("done").exists() {
-        let flags: Vec<String> =
-            recipe.flags.iter().filter(|flag| !matches!(flag.as_str(), "-lineinfo" | "-G")).cloned().collect();
-        let command = |(unit, path): (&&Vec<String>, &PathBuf)| {
-            [&unit[..], &flags[..], &["-G", "-ptx", "-o", &path.to_string_lossy()].map(str::to_owned)[..]].concat()
-        };
-        let outcome = recipe.run_all(units.iter().zip(&paths).map(command).collect())?;
-        if outcome.failed {
-            return Err(failure("the sources do not compile with -G", outcome.messages));
-        }
-        cache::write_atomically(&debug.join("done"), "")?;
-    }
-    Ok(paths)
+    recipe.make_debug_ptx()
 }

@@ -1,7 +1,7 @@
 //! Running nvcc.
 
 use crate::cache;
-use crate::failure::{Context, Result};
+use crate::failure::{Context, Result, failure};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
 
+/// The folder of the `-G` PTX.
+pub const DEBUG: &str = "debug";
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// How nvcc is called for one program. Every word is safe for its shell.
@@ -102,7 +104,28 @@ impl Recipe {
         Ok(Outcome { messages: outcome.messages.replace(&format!("{}/", kept.display()), ""), ..outcome })
     }
 
-    pub fn run_all(&self, commands: Vec<Vec<String>>) -> Result<Outcome> {
+    /// Gives the files that hold the `-G` PTX, which names a program's variables and keeps its undefined behaviour.
+    pub fn make_debug_ptx(&self) -> Result<Vec<PathBuf>> {
+        let debug = self.directory.join(DEBUG);
+        let _lock = cache::lock(&debug)?;
+        let units: Vec<_> = self.units.iter().filter(|unit| unit[0].ends_with(".cu")).collect();
+        let paths: Vec<PathBuf> = (0..units.len()).map(|index| debug.join(format!("{index}.ptx"))).collect();
+        if !debug.join("done").exists() {
+            let flags: Vec<String> =
+                self.flags.iter().filter(|flag| !matches!(flag.as_str(), "-lineinfo" | "-G")).cloned().collect();
+            let command = |(unit, path): (&&Vec<String>, &PathBuf)| {
+                [&unit[..], &flags[..], &["-G", "-ptx", "-o", &path.to_string_lossy()].map(str::to_owned)[..]].concat()
+            };
+            let outcome = self.run_all(units.iter().zip(&paths).map(command).collect())?;
+            if outcome.failed {
+                return Err(failure("the sources do not compile with -G", outcome.messages));
+            }
+            cache::write_atomically(&debug.join("done"), "")?;
+        }
+        Ok(paths)
+    }
+
+    fn run_all(&self, commands: Vec<Vec<String>>) -> Result<Outcome> {
         let mut all = Outcome::default();
         for batch in commands.chunks(thread::available_parallelism().map_or(1, usize::from)) {
             let results: Vec<_> = thread::scope(|scope| {

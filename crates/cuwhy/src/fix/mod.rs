@@ -3,14 +3,13 @@
 mod mirror;
 mod texts;
 
-use crate::cache;
 use crate::compile::Sources;
 use crate::console::Console;
 use crate::failure::{Context, Result, failure};
 use crate::run::{self, Job, Target};
 use crate::{EXIT_FINDINGS, EXIT_INCOMPLETE};
 use mirror::Mirror;
-use report::render::{Format, Report, counted};
+use report::render::{Report, counted};
 use report::{Evidence, Finding, Fix, Kind, Severity};
 use std::io::Write;
 use std::sync::Arc;
@@ -55,7 +54,7 @@ pub fn main(job: &dyn Fn() -> Job, write: bool) -> Result<i32> {
     let _ = std::io::stdout().write_all(&texts.diff(&job().settings));
     keep_proved(&mut original, &proved);
     for path in &job().reports {
-        cache::write_atomically(path, original.render(Format::of(path).expect("the option's parser has checked it")))?;
+        crate::files::write_report(path, &original)?;
     }
     if write {
         texts.write()?;

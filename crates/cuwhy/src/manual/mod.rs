@@ -25,9 +25,14 @@ fn severity(kind: Kind) -> &'static str {
     if kind.severity() == Severity::Error { "error" } else { "warning" }
 }
 
+/// A kind's prose on one line, without its examples.
+pub fn prose(kind: Kind) -> String {
+    page(kind).split("```").next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// The start of a kind's prose, up to its first full stop or colon.
 fn gist(kind: Kind) -> String {
-    let prose = page(kind).replace('\n', " ");
+    let prose = prose(kind);
     let end = [". ", ": "].iter().filter_map(|end| prose.find(end)).min().unwrap_or(prose.len());
     format!("{}.", &prose[..end])
 }
@@ -41,7 +46,11 @@ pub fn explain(topic: &str) -> Result<String, String> {
         return Ok(format!("Give one of these kinds, or a CUDA error's name, text or number:\n\n{}", list(Kind::ALL)));
     }
     let name = topic.trim().to_lowercase().replace([' ', '_'], "-");
-    if let Ok(kind) = name.trim_start_matches("error[").trim_start_matches("warning[").trim_end_matches(']').parse() {
+    let name = match name.trim_start_matches("error[").trim_start_matches("warning[").trim_end_matches(']') {
+        "nan" | "inf" | "infinity" => Kind::InvalidNumber.name(),
+        name => name,
+    };
+    if let Ok(kind) = name.parse() {
         let indented =
             |code: String| code.lines().map(|line| format!("    {line}").trim_end().to_owned() + "\n").collect();
         return Ok(format!(

@@ -1,15 +1,16 @@
 //! `cuwhy [FLAGS] PROGRAM [ARGS]`: compute-sanitizer's flags, streams and exit statuses, for scripts written for it.
 
+mod summary;
 mod xml;
 
-use crate::args::{self, Answer, SharedOptions, usage_error};
+use crate::args::{Answer, SharedOptions, usage_error};
 use crate::collect::Policy;
 use crate::console::Console;
 use crate::run::{self, Job};
-use crate::{EXIT_INCOMPLETE, cache, compile, toolkit};
+use crate::{EXIT_INCOMPLETE, cache, compile, files, toolkit};
 use clap::{Arg, ArgAction, Parser, ValueEnum};
 use regex_lite::Regex;
-use report::render::{Report, counted};
+use report::render::{Report, printable};
 use report::{ApiErrors, Check, KernelFilter, KernelPattern, Severity};
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -20,7 +21,9 @@ const EXIT_NO_CUDA: i32 = 255;
 
 /// Options that tune what cuwhy does anyway or has no need of.
 const IGNORED_OPTIONS: &str = "backtrace-short check-api-memory-access check-bulk-copy check-device-heap \
-    check-tensor-ops check-warpgroup-mma coredump-behavior coredump-name demangle destroy-on-device-error \
+    check-tensor-ops check-warpgroup-mma coredump-behavior coredump-name demangle \
+    initcheck-address-space initcheck-track-filtered-global-memory racecheck-fence-proxy-async \
+    report-device-side-allocation-failure unused-shared-memory-report-limit \
     force-synchronization-limit injection-path injection-path32 language launch-timeout max-connections \
     missing-barrier-init-is-fatal num-callers-device num-callers-host num-cuda-barriers nvtx padding port \
     racecheck-continue-on-deadlock racecheck-deadlock-timeout racecheck-detect-level racecheck-memcpy-async \
@@ -32,17 +35,17 @@ const IGNORED_SWITCHES: &str = "check-cache-control check-optix check-optix-leak
 
 #[derive(Parser)]
 #[command(name = "cuwhy", version, disable_version_flag = true, args_override_self = true, infer_long_args = true)]
-#[command(args = other_flags())]
+#[command(args = other_flags(), mut_arg("program", |program| program.required(false).required_unless_present("read")))]
 struct Flags {
     #[arg(long, default_value = "memcheck")]
     tool: Tool,
     #[arg(long, default_value = "no", value_parser = ["no", "full"])]
     leak_check: String,
-    #[arg(long, default_value = "explicit", value_parser = ["explicit", "all", "no"])]
+    #[arg(long, default_value = "extended", value_parser = ["extended", "explicit", "all", "no"])]
     report_api_errors: String,
     #[arg(long, default_value = "all", value_parser = ["all", "application-only"])]
     target_processes: String,
-    #[arg(long, default_value = "warn", value_parser = ["warn", "info", "error", "fatal"])]
+    #[arg(long, default_value = "auto", value_parser = ["auto", "warn", "info", "error", "fatal"])]
     print_level: String,
     #[arg(long, default_value = "yes")]
     check_exit_code: Answer,
@@ -64,10 +67,22 @@ struct Flags {
     preload_library: Vec<OsString>,
     #[arg(long)]
     suppressions: Vec<PathBuf>,
-    #[arg(long, value_parser = expand_file_name)]
+    #[arg(long, value_parser = files::log_path)]
     log_file: Option<PathBuf>,
-    #[arg(long, value_parser = expand_file_name)]
+    #[arg(long, value_parser = files::log_path)]
     save: Option<PathBuf>,
+    #[arg(long)]
+    read: Option<PathBuf>,
+    #[arg(long, default_value = "context", value_parser = ["context", "kernel"])]
+    destroy_on_device_error: String,
+    #[arg(long)]
+    dump_kernel_launches: bool,
+    #[arg(long)]
+    nvtx_include: Vec<String>,
+    #[arg(long)]
+    nvtx_exclude: Vec<String>,
+    #[arg(long)]
+    racecheck_filter_cluster_id: Option<u64>,
     #[arg(long, default_value = "=========")]
     prefix: String,
     #[arg(long, short)]
@@ -129,6 +144,9 @@ fn without_switch_values(words: &[OsString]) -> Vec<OsString> {
 
 pub fn main(words: &[OsString]) -> i32 {
     let flags = Flags::parse_from(without_switch_values(words));
+    if let Some(path) = &flags.read {
+        return print_saved(path, &flags);
+    }
     let program = PathBuf::from(&flags.shared.program[0]);
     if compile::is_source(&program) {
         usage_error(format!("to compile and check a source file, write `cuwhy run {}`", program.display()));
@@ -145,6 +163,7 @@ pub fn main(words: &[OsString]) -> i32 {
     if !flags.quiet {
         console.print("COMPUTE-SANITIZER");
     }
+    remark_on_unmet_flags(&flags, &mut console);
     let Some(found) = found else {
         console.print("Target application doesn't exist or is not a valid executable");
         return EXIT_NO_PROGRAM;
@@ -170,9 +189,32 @@ pub fn main(words: &[OsString]) -> i32 {
         console.print("Target application returned an error");
     }
     if !flags.quiet || !report.findings.is_empty() || !report.complete {
-        print_summary(&report, &mut console);
+        summary::print(&report, &mut console);
     }
     exit_status(&report, flags.error_exitcode)
+}
+
+/// `--read`.
+fn print_saved(path: &Path, flags: &Flags) -> i32 {
+    let records = xml::saved(path).unwrap_or_else(|problem| usage_error(format!("in `{}`: {problem}", path.display())));
+    let mut console = console(flags);
+    if !flags.quiet {
+        console.print("COMPUTE-SANITIZER");
+    }
+    records.iter().for_each(|record| console.print(&printable(&record.text)));
+    let errors = records.iter().filter(|record| record.is_error).count() as u64;
+    summary::print_errors(errors, &mut console);
+    flags.error_exitcode.filter(|_| errors > 0).unwrap_or(0)
+}
+
+/// A filter that is not applied hides no finding, but the user may wonder at the others.
+fn remark_on_unmet_flags(flags: &Flags, console: &mut Console) {
+    if !flags.nvtx_include.is_empty() || !flags.nvtx_exclude.is_empty() {
+        console.remark("kernels are checked whatever their NVTX range; choose them with --kernel-name");
+    }
+    if flags.racecheck_filter_cluster_id.is_some() {
+        console.remark("all clusters are checked, not only the one of --racecheck-filter-cluster-id");
+    }
 }
 
 fn job(flags: &Flags) -> Job {
@@ -184,8 +226,10 @@ fn job(flags: &Flags) -> Job {
         Tool::Memcheck if flags.leak_check == "full" => &[Check::Memory, Check::Api, Check::Leak],
         Tool::Memcheck => &[Check::Memory, Check::Api],
     };
-    args::select_checks(&mut job.settings, checks.iter().copied().collect());
+    job.settings.checks = checks.iter().copied().collect();
     job.settings.api_errors = if flags.report_api_errors == "no" { ApiErrors::Ignored } else { ApiErrors::Reported };
+    job.settings.survives_faults = flags.destroy_on_device_error == "kernel";
+    job.settings.lists_launches = flags.dump_kernel_launches;
     job.settings.kernels = KernelFilter {
         include: flags.kernel_name.concat(),
         exclude: flags.kernel_name_exclude.concat(),
@@ -218,18 +262,6 @@ fn console(flags: &Flags) -> Console {
     Console::prefixed(sink, if flags.prefix.is_empty() { String::new() } else { format!("{} ", flags.prefix) })
 }
 
-fn print_summary(report: &Report, console: &mut Console) {
-    // A script that looks for "0 errors" must not take an incomplete check for a clean one.
-    let errors = report.count(Severity::Error) + report.incomplete.len() as u64;
-    if report.checks.contains(Check::Race) {
-        let warnings = report.count(Severity::Warning);
-        let (hazards, errors, warnings) =
-            (counted(errors + warnings, "hazard"), counted(errors, "error"), counted(warnings, "warning"));
-        console.print(&format!("RACECHECK SUMMARY: {hazards} displayed ({errors}, {warnings})"));
-    }
-    console.print(&format!("ERROR SUMMARY: {}", counted(errors, "error").replace(',', "")));
-}
-
 /// `--error-exitcode` replaces only the status of a program that succeeded.
 fn exit_status(report: &Report, error_exitcode: Option<i32>) -> i32 {
     let on_error = error_exitcode.filter(|&status| status != 0 && report.count(Severity::Error) > 0);
@@ -257,23 +289,4 @@ fn kernel_patterns(text: &str) -> Result<Vec<KernelPattern>, String> {
 
 fn process_pattern(text: &str) -> Result<Regex, regex_lite::Error> {
     Regex::new(&text.strip_prefix("regex:").map_or_else(|| format!("^{}$", regex_lite::escape(text)), str::to_owned))
-}
-
-/// Replaces `%p`, `%q{VARIABLE}` and `%%`.
-fn expand_file_name(pattern: &str) -> Result<PathBuf, String> {
-    let mut name = OsString::new();
-    let mut rest = pattern;
-    while let Some((before, after)) = rest.split_once('%') {
-        let (value, after) =
-            match (after.split_at_checked(1), after.strip_prefix("q{").and_then(|it| it.split_once('}'))) {
-                (_, Some((variable, after))) => (std::env::var_os(variable).unwrap_or_default(), after),
-                (Some(("p", after)), _) => (std::process::id().to_string().into(), after),
-                (Some(("%", after)), _) => ("%".into(), after),
-                _ => return Err("`%` must be followed by `p`, `q{VARIABLE}` or `%`".into()),
-            };
-        name.extend([before.into(), value]);
-        rest = after;
-    }
-    name.push(rest);
-    Ok(name.into())
 }

@@ -44,18 +44,51 @@ pub fn records(report: &Report) -> String {
     )
 }
 
-pub fn add_suppressions(path: &Path, suppressions: &mut Suppressions) -> Result<(), String> {
+fn for_each_record(path: &Path, mut visit: impl FnMut(Node) -> Result<(), String>) -> Result<(), String> {
+    const EXPECTED: &str = "expected <ComputeSanitizerOutput>, as `--xml --save` writes it";
     let text = read_source(path).ok_or("the file cannot be read")?;
-    let document = Document::parse(text.trim_start()).map_err(|error| error.to_string())?;
+    let document = Document::parse(text.trim_start()).map_err(|error| format!("{error}; {EXPECTED}"))?;
     if !document.root_element().has_tag_name("ComputeSanitizerOutput") {
-        return Err("expected <ComputeSanitizerOutput>, as `--xml --save` writes it".into());
+        return Err(EXPECTED.into());
     }
-    for record in document.root_element().children().filter(|node| node.has_tag_name("record")) {
+    document.root_element().children().filter(|node| node.has_tag_name("record")).try_for_each(&mut visit)
+}
+
+/// The text of the first element of this name within `parent`.
+fn field(parent: Node, name: &str) -> Option<String> {
+    let node = parent.descendants().find(|node| node.has_tag_name(name))?;
+    Some(node.text()?.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// A record as `--read` shows it.
+pub struct Saved {
+    pub text: String,
+    pub is_error: bool,
+}
+
+pub fn saved(path: &Path) -> Result<Vec<Saved>, String> {
+    let mut records = Vec::new();
+    for_each_record(path, |record| {
+        let level = field(record, "level").unwrap_or("Error".into());
+        let what = field(record, "text").or(field(record, "kind")).ok_or("a <record> has no <kind>")?;
+        let mut text = format!("{level}: {what}\n");
+        text.extend(field(record, "func").map(|function| format!("    in {function}\n")));
+        text.extend(
+            field(record, "path").zip(field(record, "line")).map(|(file, line)| format!("    at {file}:{line}\n")),
+        );
+        records.push(Saved { text, is_error: !matches!(level.to_lowercase().as_str(), "warning" | "info") });
+        Ok(())
+    })?;
+    Ok(records)
+}
+
+pub fn add_suppressions(path: &Path, suppressions: &mut Suppressions) -> Result<(), String> {
+    for_each_record(path, |record| {
         let rule = Rule::read(record)?;
-        let description = format!("{}:{}", path.display(), document.text_pos_at(record.range().start).row);
+        let description = format!("{}:{}", path.display(), record.document().text_pos_at(record.range().start).row);
         suppressions.add(description, Box::new(move |finding, _| rule.matches(finding)));
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// The parts of a record that mean the same to cuwhy. Addresses, sizes and wording differ between the tools.
@@ -91,10 +124,6 @@ impl Name {
 
 impl Rule {
     fn read(record: Node) -> Result<Self, String> {
-        let field = |parent: Node, name: &str| {
-            let node = parent.descendants().find(|node| node.has_tag_name(name))?;
-            Some(node.text()?.trim().to_owned()).filter(|text| !text.is_empty())
-        };
         let named = |name: &'static str| record.descendants().filter(move |node| node.has_tag_name(name));
         let on_host = |node: &Node| node.ancestors().any(|above| above.has_tag_name("hostStack"));
         let functions: Vec<Name> =

@@ -126,3 +126,54 @@ fn a_broken_or_concurrent_fetch_leaves_a_whole_private_cache() {
     assert_eq!(place.read("fetches").lines().count(), 2);
     assert_eq!(place.0.join("cache/cuwhy").metadata().unwrap().permissions().mode() & 0o777, 0o700);
 }
+
+#[test]
+fn an_options_value_may_be_the_next_word_or_in_a_file() {
+    let place = Place::new("option-values");
+    place.write("my headers/value.h", "#define VALUE 1");
+    place.write(
+        "main.cu",
+        "#include <cstdio>\n#include <value.h>\nint main() { printf(\"%d %d\", VALUE + EXTRA, __CUDA_ARCH_LIST__); }",
+    );
+    let run = |extra: u32| {
+        place.write(
+            "my options",
+            format!("\u{feff}-I \"my headers\"\r\n-DEXTRA={extra} -arch sm_80\r\n-o elsewhere\r\n"),
+        );
+        place.run(&["--require-cuda-init=no", "-t", "2", "-m", "64", "main.cu", "-optf", "my options", "-dopt", "on"])
+    };
+    run(1).clean("2 800");
+    run(2).clean("3 800");
+    place.run(&["-optf", "absent", "main.cu"]).exits(INCOMPLETE).says("absent");
+}
+
+#[test]
+fn every_option_that_takes_a_value_in_nvccs_help_takes_one_here() {
+    let place = Place::new("nvcc-help");
+    let help = Outcome::of(place.command(&*NVCC).arg("--help")).exits(0).stdout;
+    let options = regex_lite::Regex::new(r"(?m)^--\S+ +[^-( ].*\((-\S+)\) *$").unwrap();
+    assert!(options.find_iter(&help).count() > 60);
+    for option in options.captures_iter(&help) {
+        // A value that was left over would be taken for the program.
+        place.run(&[&option[1], "value", "absent.cu"]).says("there is no file `absent.cu`");
+    }
+}
+
+#[test]
+fn a_product_is_rounded_if_ptxas_is_told_not_to_fuse_it() {
+    let place = Place::new("fmad");
+    place.write(
+        "main.cu",
+        r#"#include <cstdio>
+__global__ void k(float a, float c) {
+    float square, sum;
+    asm("mul.f32 %0, %1, %1;" : "=f"(square) : "f"(a));
+    asm("add.f32 %0, %1, %2;" : "=f"(sum) : "f"(square), "f"(c));
+    printf("%g", sum);
+}
+int main() { k<<<1, 1>>>(0x1.001p0f, -0x1.002p0f); cudaDeviceSynchronize(); }"#,
+    );
+    place.run(&["main.cu"]).clean("5.96046e-08");
+    place.run(&["-Xptxas", "-fmad=false", "main.cu"]).clean("0");
+    place.run(&["-Xptxas=--fmad,false", "main.cu"]).clean("0");
+}

@@ -24,9 +24,17 @@ fn run(place: &Place, file: &str, options: &[&str]) -> crate::support::Outcome {
     let words: Vec<&str> = flags.iter().map(String::as_str).chain(options.iter().copied()).chain([file]).collect();
     let exact = place.run_with(&words, |command| _ = command.env("CUWHY_EXACT", "1"));
     let fast = place.run(&words);
+    // A count that is only a lower bound need not be the exact one.
+    let is_sampled = fast.findings().iter().any(|finding| finding["grid"]["at_least"] == true);
     let told = |outcome: &crate::support::Outcome| {
         let mut findings = outcome.findings().to_vec();
-        findings.iter_mut().for_each(|finding| finding["process"] = Value::Null);
+        for finding in &mut findings {
+            finding["process"] = Value::Null;
+            if is_sampled {
+                finding["grid"] = Value::Null;
+                finding["notes"].as_array_mut().unwrap().retain(|note| !note.as_str().unwrap().contains(" threads "));
+            }
+        }
         (outcome.status, masked(&outcome.stdout), masked(&format!("{:#}", Value::from(findings))))
     };
     assert!(

@@ -100,7 +100,6 @@ fn wrong_usage_says_what_to_write() {
         (&["run"][..], "PROGRAM"),
         (&["run", "--checks", "speed", "app"], "uninit"),
         (&["run", "--report", "out.pdf", "app"], ".sarif"),
-        (&["run", "--device", "gpu", "--checks", "race", "app"], "only the CPU emulator"),
         (&["run", "--extended-lambda", "a.cu"], "--nvcc-flag=--extended-lambda"),
         (&["run", "a.cu", "100"], "after `--`"),
         (&["run", "-lm", "./app"], "is no source file"),
@@ -148,4 +147,14 @@ fn bash_completes_options_and_kinds() {
         Outcome::of(place.command("bash").args(["-c", &script])).stdout
     };
     assert_eq!([complete("cuwhy run --che"), complete("cuwhy explain dead")], ["--checks\n", "deadlock\n"]);
+}
+
+#[test]
+fn a_denied_warning_is_an_error() {
+    let place = Place::new("deny");
+    for denied in ["leak", "warnings"] {
+        place.run(&["--deny", denied, &STEPS, "leak"]).finds(&["leak"]).exits(FOUND).says("error[leak]");
+    }
+    place.run(&["--deny", "invalid-number", &STEPS, "leak"]).finds(&["leak"]).exits(0);
+    place.run(&["--deny", "banana", &STEPS, "leak"]).exits(USAGE).says("banana");
 }

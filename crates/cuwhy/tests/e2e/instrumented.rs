@@ -2,7 +2,7 @@
 
 use crate::support::{NVCC, Outcome, Place, for_each, read, repository};
 use emulator::{DeviceMemory, Launch, Object};
-use instrument::device::{self, Claim, Control, Record};
+use instrument::device::{self, Claim, Control, FirstNan, Record};
 use instrument::{ADDRESSES_KERNEL, Checked};
 use regex_lite::Regex;
 use std::path::Path;
@@ -16,6 +16,7 @@ struct Device {
     memory: DeviceMemory,
     module: Arc<emulator::Module>,
     arena: Arc<Object>,
+    first_nan: Option<FirstNan>,
 }
 
 impl Device {
@@ -25,7 +26,7 @@ impl Device {
         let arena = memory.allocate(2 * OUT_AT).unwrap();
         arena.fill(0, arena.size(), 0);
         arena.write(0, &(0..64).flat_map(i32::to_le_bytes).collect::<Vec<_>>());
-        Device { memory, module, arena }
+        Device { memory, module, arena, first_nan: None }
     }
 
     fn holding(&mut self, bytes: &[u8], size: usize) -> Arc<Object> {
@@ -53,6 +54,7 @@ impl Device {
             stack_limit: 1 << 16,
             views: Default::default(),
             stores_replicas: false,
+            chosen: None,
         };
         let outcome = checks::run(&launch, &mut self.memory, checks::Options::default(), &Default::default()).outcome;
         assert!(outcome.faults.is_empty() && outcome.stopped.is_none(), "{:?} {:?}", outcome.faults, outcome.stopped);
@@ -90,6 +92,7 @@ impl Device {
         let last = checked.kernels[name].last_argument(launch, &arguments, find);
         let out = self.launch(form, [arguments, last].concat());
         let count = device::word_at(&bytes_of(&control, 0, control.size()), device::RECORD_COUNT_AT);
+        self.first_nan = FirstNan::in_control(&bytes_of(&control, 0, control.size()));
         assert_eq!(bytes_of(&alarm, 0, 1) != [0], count != 0);
         (out, Record::all(&bytes_of(&records, 0, count * device::RECORD_BYTES as u64)))
     }
@@ -114,17 +117,24 @@ fn lines(unit: &ptx::Module, site: &instrument::Site) -> Vec<usize> {
 fn rewrite(place: &Place, source: &str, flags: &[&str]) -> (Arc<ptx::Module>, Checked) {
     place.nvcc(&[flags, &["-arch=sm_90", "-ptx", repository(source).to_str().unwrap(), "-o", "plain.ptx"]].concat());
     let original = Arc::new(ptx::parse(&place.read("plain.ptx")).unwrap());
-    let checked = instrument::instrument(&original, &Default::default()).unwrap();
+    let checked = assembled(place, &original);
+    (original, checked)
+}
+
+/// Gives the checked form, once ptxas has accepted both.
+fn assembled(place: &Place, original: &ptx::Module) -> Checked {
+    let options = instrument::Options { screens_floats: true, ..Default::default() };
+    let checked = instrument::instrument(original, &options).unwrap();
     for text in [original.to_string(), checked.text.clone()] {
         place.write("printed.ptx", text);
         Outcome::of(place.command(Path::new(&*NVCC).with_file_name("ptxas")).args([
             "-O0",
-            "-arch=sm_90",
+            "-arch=sm_90a",
             "printed.ptx",
         ]))
         .exits(0);
     }
-    (original, checked)
+    checked
 }
 
 #[test]
@@ -159,4 +169,61 @@ fn checked_kernels_compute_the_same_and_record_their_mistakes() {
 fn virtual_calls_and_unoptimized_code_assemble_once_checked() {
     let (_, checked) = rewrite(&Place::new("instrumented-debug"), "tests/programs/flow-shape-scene.cu", &["-G"]);
     assert!(checked.sites.iter().any(|site| site.kind == instrument::SiteKind::IndirectCall));
+}
+
+#[test]
+fn a_stored_nan_is_noted_only_if_the_kernel_has_computed_it() {
+    let place = Place::new("screened");
+    let kernel = |(name, body)| {
+        format!("extern \"C\" __global__ void {name}(const int *in, float *out, long step) {{ {body}; }}\n")
+    };
+    let bodies = [
+        ("single", "out[threadIdx.x] = in[threadIdx.x] / float(step)"),
+        ("wide", "((double *)out)[threadIdx.x] = in[threadIdx.x] / double(step)"),
+        ("halves", "((__half *)out)[threadIdx.x] = in[threadIdx.x] / float(step)"),
+        ("constant", "out[threadIdx.x] = __int_as_float(0x7fc00000 + step)"),
+    ];
+    place.write("screened.cu", "#include <cuda_fp16.h>\n".to_owned() + &bodies.map(kernel).concat());
+    let (original, checked) = rewrite(&place, place.0.join("screened.cu").to_str().unwrap(), &["-lineinfo"]);
+    let rewritten = Arc::new(ptx::parse(&checked.text).unwrap());
+    for (line, (name, _)) in (2..).zip(bodies) {
+        let noted = |step| {
+            let mut device = Device::new(&rewritten);
+            device.launch_checked(&checked, name, name, step);
+            device
+                .first_nan
+                .map(|own| (own.launch, lines(&original, &checked.sites[own.site as usize]).contains(&line)))
+        };
+        assert_eq!([noted(0), noted(1)], [(name != "constant").then_some((1, true)), None], "{name}");
+    }
+}
+
+#[test]
+fn linked_units_are_assembled() {
+    let place = Place::new("linked-ptx");
+    let unit = |name: &str| {
+        let source = repository(&format!("tests/gpu/{name}.cu"));
+        place.nvcc(&["-lineinfo", "-rdc=true", "-arch=sm_90", "-ptx", source.to_str().unwrap(), "-o", "unit.ptx"]);
+        place.read("unit.ptx")
+    };
+    let barrier = ".version 8.0\n.extern .func (.param .b32 r) cudaCGSynchronize(.param .b64 h, .param .b32 f);";
+    let linked = ptx::link(&[unit("linked"), unit("linked-callee"), barrier.to_owned()]).unwrap();
+    let checked = assembled(&place, &linked);
+    assert!(checked.sites.iter().any(|site| linked.functions[site.function].name.contains("put")));
+}
+
+mod tools {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Triton"]
+    fn a_kernel_of_tritons_is_assembled() {
+        let place = Place::new("triton-ptx");
+        let mut compile = place.command("python3");
+        let text = Outcome::of(compile.arg(repository("tests/gpu/triton_ptx.py")).env("TRITON_CACHE_DIR", &place.0))
+            .exits(0)
+            .stdout;
+        let checked = assembled(&place, &ptx::parse(&text).unwrap());
+        assert!(text.contains("wgmma") && checked.kernels["product"].lean.is_some());
+    }
 }

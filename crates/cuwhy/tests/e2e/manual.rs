@@ -44,12 +44,24 @@ fn the_readme_shows_what_its_example_prints() {
 }
 
 #[test]
+fn the_first_finding_goes_as_its_page_says() {
+    let (place, page) = (Place::new("first-finding"), read(repository("docs/first-finding.md")));
+    let shown: Vec<&str> = page.split("```text\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    place.write("add.cu", read(repository("examples/add.cu")));
+    place.run(&["add.cu"]).exits(FOUND).says(shown[0]).prints("the last sum is 0");
+    place.cuwhy(&["fix", "--write", "add.cu"]).exits(0);
+    let mended = place.run(&["add.cu"]).exits(0);
+    assert_eq!(mended.stdout + &mended.stderr, shown[1]);
+}
+
+#[test]
 fn a_cuda_error_leads_to_the_kinds_behind_it() {
     let place = Place(repository(""));
     for topic in ["unspecified launch failure", "719", "cudaErrorLaunchFailure"] {
         place.cuwhy(&["explain", topic]).exits(0).prints("cudaErrorLaunchFailure (719)").prints("null-pointer");
     }
     place.cuwhy(&["explain", "data-race"]).exits(0).prints("Faulty:").prints("Mended:");
+    place.cuwhy(&["explain", "NaN"]).exits(0).prints("invalid-number (warning of the `numeric` check)");
     place.cuwhy(&["explain"]).exits(0).prints("deadlock");
     place.cuwhy(&["explain", "banana"]).exits(USAGE).says("lists the kinds");
 }

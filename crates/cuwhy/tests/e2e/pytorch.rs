@@ -4,7 +4,9 @@ mod tools {
     use crate::support::{FOUND, INCOMPLETE, Outcome, Place, read, repository};
 
     fn pytest(place: &Place, words: &[&str]) -> Outcome {
-        place.run(&[&["python3", "-m", "pytest", "-q", "-p", "no:cacheprovider"], words].concat())
+        place.run(
+            &[&["--deny", "invalid-number", "python3", "-m", "pytest", "-q", "-p", "no:cacheprovider"], words].concat(),
+        )
     }
 
     #[test]
@@ -43,7 +45,10 @@ mod tools {
         let names =
             "add matmul cumsum sort index_put scatter_add nn.functional.conv2d nn.functional.layer_norm fft.fft";
         let script = repository("tests/torch/opinfo.py");
-        let words = ["python3", script.to_str().unwrap(), "--backward"].into_iter().chain(names.split(' '));
+        // Some of the samples are made to give NaNs.
+        let words = ["--checks", "memory,api,leak,uninit,race,sync", "python3", script.to_str().unwrap(), "--backward"]
+            .into_iter()
+            .chain(names.split(' '));
         Place::new("opinfo").run(&words.collect::<Vec<_>>()).clean("9 of 9 operators agree with the CPU\n");
     }
 

@@ -18,6 +18,30 @@ fn each_format_holds_the_finding() {
 }
 
 #[test]
+fn sarif_keeps_to_what_github_accepts() {
+    let place = Place::new("sarif");
+    place.write("a.cu", "__global__ void k(int *p) { p[0] = threadIdx.x; }\nint main() { int *p; cudaMalloc(&p, 4); k<<<1, 64>>>(p); cudaSetDevice(9); k<<<1, 1>>>(p + 1); }");
+    place.nvcc(&["a.cu", "-o", "{0} bare"]);
+    place.write("cuwhy.toml", "[[suppress]]\nkind = 'data-race'");
+    let outcome = place.run(&["--report=a.sarif", "./{0} bare"]).exits(FOUND);
+    assert!(outcome.findings().iter().any(|finding| finding["location"].is_null()));
+    let run = &serde_json::from_str::<Value>(&place.read("a.sarif")).unwrap()["runs"][0];
+    let results = run["results"].as_array().unwrap();
+    assert_eq!(
+        (results.len(), &run["properties"]["suppressed"][0]["ruleId"]),
+        (outcome.findings().len(), &"data-race".into())
+    );
+    for result in results {
+        assert_eq!(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "%7B0%7D%20bare");
+    }
+    for rule in run["tool"]["driver"]["rules"].as_array().unwrap() {
+        assert!((20..=1024).contains(&rule["fullDescription"]["text"].as_str().unwrap().len()), "{rule}");
+    }
+    place.run(&["--report=a.sarif", "{0}.cu"]).exits(INCOMPLETE);
+    assert!(place.read("a.sarif").contains("there is no file `{{0}}.cu`"));
+}
+
+#[test]
 fn a_report_that_cannot_be_written_fails_the_run() {
     let place = Place::new("unwritable");
     place.write("file", "");

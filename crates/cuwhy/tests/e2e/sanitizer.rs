@@ -58,6 +58,27 @@ fn flags_choose_what_is_reported() {
 }
 
 #[test]
+fn leaks_are_summed_up() {
+    let place = Place(repository(""));
+    sanitize(&place, "--leak-check full", "leak leak")
+        .prints("========= LEAK SUMMARY: 200 bytes leaked in 2 allocations\n");
+    sanitize(&place, "--leak-check full", "fill").prints("LEAK SUMMARY: 0 bytes leaked in 0 allocations\n");
+}
+
+#[test]
+fn later_kernels_run_if_a_fault_ends_only_its_own() {
+    let place = Place(repository(""));
+    assert_errors(&place, "--leak-check full --destroy-on-device-error context", "overflow null leak", "1 error");
+    assert_errors(&place, "--leak-check full --destroy-on-device-error kernel", "overflow null leak", "3 errors");
+}
+
+#[test]
+fn launches_are_listed_with_their_fate() {
+    let outcome = sanitize(&Place(repository("")), "--dump-kernel-launches --kernel-name kns=fill", "race fill");
+    outcome.prints("`_Z7collidePi`, filtered out").prints("launch 1 of process").prints("`_Z4fillPi`, checked");
+}
+
+#[test]
 fn the_log_file_takes_all_output() {
     let place = Place::new("log-file");
     let mut command = place.command("sh");
@@ -88,6 +109,8 @@ fn xml_records_suppress_what_they_describe() {
     );
     sanitize(&place, "--xml --save ours.xml", "overflow");
     assert_errors(&place, "--suppressions ours.xml", "bad-device overflow", "1 error");
+    let read_back = place.cuwhy(&["--read", "ours.xml", "--error-exitcode", "3"]).exits(3);
+    read_back.prints("========= Error: `fill` writes").prints("steps.cu:8").prints("ERROR SUMMARY: 1 error");
     place.write("broken.xml", "<record>");
     sanitize(&place, "--suppressions broken.xml", "").exits(USAGE).says("broken.xml");
 }

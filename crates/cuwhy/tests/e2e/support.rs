@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 use std::ffi::OsStr;
+use std::io::{self, BufRead, BufReader, PipeReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{env, fs, panic};
@@ -71,6 +72,14 @@ impl Place {
         outcome
     }
 
+    /// `cuwhy debug WORDS`, with `script` in a pipe.
+    pub fn debug(&self, words: &[&str], script: &str) -> Outcome {
+        let (commands, mut pipe) = io::pipe().unwrap();
+        pipe.write_all(script.as_bytes()).unwrap();
+        drop(pipe);
+        Outcome::of(self.command(CUWHY).args(["debug", "--timeout", "300"]).args(words).stdin(commands))
+    }
+
     /// Runs plain `nvcc WORDS`, which must work.
     pub fn nvcc(&self, words: &[&str]) {
         Outcome::of(self.command(&*NVCC).args(words)).exits(0);
@@ -86,6 +95,32 @@ pub static STEPS: LazyLock<String> = LazyLock::new(|| {
     place.nvcc(&["-lineinfo", "-g", repository("tests/fixtures/steps.cu").to_str().unwrap(), "-o", "steps"]);
     place.0.join("steps").to_str().unwrap().to_owned()
 });
+
+/// A running `cuwhy debug`, with both its streams in one pipe.
+pub struct Conversation(Child, BufReader<PipeReader>);
+
+impl Conversation {
+    pub fn start(place: &Place, source: &str) -> Self {
+        let (replies, pipe) = io::pipe().unwrap();
+        let mut command = place.command(CUWHY);
+        command.args(["debug", source]).stdin(Stdio::piped()).stdout(pipe.try_clone().unwrap()).stderr(pipe);
+        Conversation(command.spawn().unwrap(), BufReader::new(replies))
+    }
+
+    pub fn ask(&mut self, commands: &str) -> String {
+        // A pipe gets no prompt, so the complaint about an unknown command marks the end of the reply.
+        writeln!(self.0.stdin.as_ref().unwrap(), "{commands}\nover").unwrap();
+        let lines = (&mut self.1).lines().map(Result::unwrap);
+        lines.take_while(|line| !line.contains("no command `over`")).map(|line| line + "\n").collect()
+    }
+}
+
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        drop(self.0.stdin.take());
+        let _ = self.0.wait();
+    }
+}
 
 pub struct Outcome {
     pub status: Option<i32>,
@@ -177,4 +212,28 @@ pub fn listing(directory: &str) -> Vec<(String, PathBuf)> {
     let mut named: Vec<_> = entries.map(|entry| (entry.file_name().into_string().unwrap(), entry.path())).collect();
     named.sort();
     named
+}
+
+/// Gives the same choices for the same seed.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % bound
+    }
+
+    pub fn pick<'a>(&mut self, items: &'a [impl AsRef<str>]) -> &'a str {
+        items[self.below(items.len())].as_ref()
+    }
+}
+
+/// The number of the only line of a file in the repository that holds `text`.
+#[track_caller]
+pub fn line_of(path: &str, text: &str) -> usize {
+    let source = read(repository(path));
+    let found: Vec<usize> =
+        (1..).zip(source.lines()).filter(|(_, line)| line.contains(text)).map(|own| own.0).collect();
+    assert_eq!(found.len(), 1, "the lines of {path} with `{text}`");
+    found[0]
 }

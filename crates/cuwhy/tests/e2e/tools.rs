@@ -1,6 +1,7 @@
 //! cuwhy beside other tools, which `.ci/run` installs.
 
-use crate::support::{CUWHY, FOUND, Outcome, Place, STEPS, listing, read, repository};
+use crate::support::{CUWHY, FOUND, INCOMPLETE, Outcome, Place, STEPS, listing, read, repository};
+use regex_lite::Regex;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{env, fs};
@@ -46,7 +47,7 @@ fn the_action_lints_and_runs() {
     action.env("CUWHY_ROOT", &place.0).envs([
         ("CUWHY_BUILD", input("build:")),
         ("CUWHY_RUN", input("run:")),
-        ("CUWHY_CHECKS", "memory"),
+        ("CUWHY_CHECKS", ""),
     ]);
     Outcome::of(&mut action).exits(FOUND);
     assert!(place.read("cuwhy.sarif").contains("\"uri\": \"scale.cu\""));
@@ -69,6 +70,13 @@ fn ranks_that_make_one_mistake_give_one_finding() {
         ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "-n", "3", "./ranks"];
     let outcome = place.run(&words).finds(&["out-of-bounds"]).exits(FOUND);
     assert_eq!((&outcome.findings()[0]["count"], &outcome.report["processes"]), (&2.into(), &3.into()));
+
+    // As on a cluster, where each rank has a cuwhy of its own. Open MPI would end the job at the first status of 66.
+    let each = ["sh", "-c", "\"$0\" run --report 'r-%q{RANK}.json' ./ranks || true", CUWHY];
+    Outcome::of(place.command(words[0]).args(&words[1..words.len() - 1]).args(each)).exits(0);
+    let merged = place.cuwhy(&["merge", "r-0.json", "r-1.json", "r-2.json"]).exits(FOUND);
+    merged.says("in 2 of 3 reports: `r-1.json`, `r-2.json`").says("cuwhy: 1 error in 3 launches of 3 processes");
+    place.cuwhy(&["merge", "r-0.json"]).exits(INCOMPLETE).says("no report of ranks 1, 2, in a job of 3");
 }
 
 #[test]
@@ -91,7 +99,10 @@ fn reports_are_valid_against_their_schemas() {
     let schemas =
         [("a.sarif", sarif.find(|path| path.exists()).unwrap()), ("a.json", repository("docs/report.schema.json"))];
     place.write("cuwhy.toml", "[[suppress]]\nkind = 'uninitialized'\n[[suppress]]\nkind = 'assert'");
-    for words in [&[&STEPS, "uninit", "race", "bad-device", "overflow"][..], &[&STEPS, "leak"], &["missing.cu"]] {
+    place.write("mean.cu", read(repository("examples/mean.cu")));
+    let asking = &["--why=d_means[1]", "--why=none[0]", "mean.cu"];
+    for words in [&[&STEPS, "uninit", "race", "bad-device", "overflow"][..], &[&STEPS, "leak"], &["missing.cu"], asking]
+    {
         place.run(&[&["--report=a.sarif", "--report=a.json"], words].concat());
         for (report, schema) in &schemas {
             let validate =
@@ -112,6 +123,30 @@ fn a_browser_draws_the_page() {
         document.title = ['mark.fault', 'mark.cause', '.blocks .bad', '.threads .bad', '.extent rect.bad'].map(size)
             + ' images=' + document.images.length + ' overflow=' + (document.body.scrollWidth > innerWidth)</script>";
     place.write("probe.html", place.read("page.html").replace("Content-Security-Policy", "Off") + probe);
+    browse(&place, "probe.html").prints("<title>true,true,true,true,true images=0 overflow=false</title>");
+}
+
+#[test]
+#[ignore = "needs Jupyter, Numba and Chromium"]
+fn a_notebook_shows_findings_inline() {
+    let place = Place::new("notebook");
+    let path = format!("{}:{}", Path::new(CUWHY).parent().unwrap().display(), env::var("PATH").unwrap());
+    place.write("installed/empty", "");
+    std::os::unix::fs::symlink(repository("crates/cuwhy/python/cuwhy"), place.0.join("installed/cuwhy")).unwrap();
+    let mut jupyter = place.command("python3");
+    jupyter.arg(repository("tests/notebook/cells.py")).env("PATH", path).env("PYTHONPATH", place.0.join("installed"));
+    Outcome::of(&mut jupyter).exits(0).prints("ok");
+    let probe = "<script>onload = () => { const page = frames[0].document;
+        const size = s => page.querySelector(s).getBoundingClientRect().width > 0;
+        document.title = ['mark.fault', '.blocks .bad', '.extent rect.bad'].map(size)
+            + ' images=' + (page.images.length + document.images.length)
+            + ' cut=' + (page.documentElement.offsetHeight > frames[0].innerHeight) }</script>";
+    place.write("probe.html", place.read("shown.html") + probe);
+    browse(&place, "probe.html").prints("<title>true,true,true images=0 cut=false</title>");
+}
+
+/// Prints the document as it stands once the page has loaded.
+fn browse(place: &Place, page: &str) -> Outcome {
     let mut chromium = place.command("chromium");
     chromium.args([
         "--headless",
@@ -120,15 +155,33 @@ fn a_browser_draws_the_page() {
         "--no-first-run",
         "--disable-background-networking",
     ]);
-    chromium.args([
-        "--disable-component-update",
-        "--disable-sync",
-        "--user-data-dir=profile",
-        "--dump-dom",
-        "probe.html",
-    ]);
+    chromium.args(["--disable-component-update", "--disable-sync", "--user-data-dir=profile", "--dump-dom", page]);
     if place.0.metadata().unwrap().uid() == 0 {
         chromium.arg("--no-sandbox");
     }
-    Outcome::of(&mut chromium).prints("<title>true,true,true,true,true images=0 overflow=false</title>");
+    Outcome::of(&mut chromium)
+}
+
+#[test]
+#[ignore = "needs NVIDIA's compute-sanitizer"]
+fn every_option_of_compute_sanitizers_help_is_accepted() {
+    let place = Place::new("their-help");
+    let find = "from importlib.metadata import files
+print(next(it for it in files('nvidia-cuda-sanitizer-api') if it.match('compute-sanitizer/compute-sanitizer')).locate())";
+    let theirs = Outcome::of(place.command("python3").args(["-c", find])).exits(0).stdout;
+    let help = Outcome::of(place.command(theirs.trim()).arg("--help")).stdout;
+    place.write("1", "<ComputeSanitizerOutput/>");
+    let options = Regex::new(r"(?m)^  (?:-\w \[ )?(--[\w-]+)(?: \])?( arg(?: \(=(\S+)\))?)?").unwrap();
+    assert!(options.find_iter(&help).count() > 70, "{help}");
+    for option in options.captures_iter(&help) {
+        let sample = match &option[1] {
+            "--kernel-name" | "--kernel-name-exclude" => "kns=fill",
+            "--log-file" | "--save" => "written",
+            "--preload-library" => "libm.so.6",
+            _ => "1",
+        };
+        let value = option.get(2).map(|_| option.get(3).map_or(sample, |default| default.as_str()));
+        let words: Vec<&str> = [&option[1]].into_iter().chain(value).chain([&STEPS, "fill"]).collect();
+        place.cuwhy(&words).exits(0);
+    }
 }

@@ -1,6 +1,6 @@
 //! The values that findings show are those that the program had: random kernels print theirs just before they fault.
 
-use crate::support::Place;
+use crate::support::{Place, Random};
 use regex_lite::Regex;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,18 +20,7 @@ __device__ int blend(int p, int q) { return p * 2 - q; }
 __device__ __forceinline__ int shift(int p) { return p + 11; }
 "#;
 
-struct Random(u64);
-
 impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % bound
-    }
-
-    fn pick<'a>(&mut self, items: &'a [impl AsRef<str>]) -> &'a str {
-        items[self.below(items.len())].as_ref()
-    }
-
     fn expression(&mut self, names: &[String]) -> String {
         let [left, right] = [(); 2].map(|()| format!("(int){}", self.pick(names)));
         let recent = format!("(int){}", names[names.len() - 1]);

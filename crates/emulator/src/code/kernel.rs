@@ -9,7 +9,7 @@ use analysis::BitSet;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicU16, AtomicU64};
 
 /// An instruction of a kernel or of a function that it calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,7 +49,7 @@ pub(crate) struct Function {
     pub live: Vec<BitSet>,
     /// The lasting registers that can affect a branch, an address or a call.
     pub steering: BitSet,
-    /// `None` for those that turned out not to be private.
+    /// `None` for those that turned out not to be plain.
     pub loops: Vec<Option<Candidate>>,
     pub params: Vec<Reg>,
     pub declared_bytes: u64,
@@ -98,10 +98,14 @@ pub(crate) struct Program {
     /// What a block does can depend on what other blocks did, so blocks must run in a fixed order.
     pub communicates: bool,
     pub has_loops: bool,
+    /// The most that any operation needs of its block.
+    pub dependence: crate::gang::Dependence,
     /// Some loop waits for memory to change.
     pub polls: bool,
     /// Some branch or address depends on loaded data.
     pub steered_by_data: bool,
+    /// Some access outside shared and local memory has no root.
+    pub follows_pointers: bool,
     /// It lets the next launch start before it has ended.
     pub triggers_early: bool,
     /// It has bulk copies, remote stores or `wgmma`.
@@ -116,7 +120,7 @@ pub struct Kernel {
     /// What a block took in the last launch; 0 before the first.
     pub(crate) block_nanoseconds: AtomicU64,
     /// For a checker to remember how closely this kernel has to be watched.
-    pub scrutiny: AtomicU8,
+    pub scrutiny: AtomicU16,
     /// The dynamic shared memory that the host has allowed it, which holds for launches from the device too.
     pub allowed_shared_bytes: AtomicU64,
 }
@@ -157,6 +161,11 @@ impl Kernel {
         }
     }
 
+    /// In the order of its functions and their statements.
+    pub fn sites(&self) -> impl Iterator<Item = (SiteId, Site<'_>)> {
+        (0..self.program.sites.len() as u32).map(|id| (SiteId(id), self.site(SiteId(id))))
+    }
+
     /// The site of a statement of a function that the kernel can reach.
     pub fn site_of(&self, function: &str, statement: usize) -> Option<SiteId> {
         let matches = |info: &SiteInfo| {
@@ -172,6 +181,47 @@ impl Kernel {
     /// The fewest bytes that an access outside shared memory touches, as a power of two, up to a word.
     pub fn finest_grain(&self, stores_only: bool) -> u32 {
         self.program.grain[usize::from(stores_only)]
+    }
+
+    /// Whether what a block does can depend on what other blocks did.
+    pub fn communicates(&self) -> bool {
+        self.program.communicates
+    }
+
+    /// Whether some access outside shared and local memory goes through a pointer that is no argument or variable.
+    pub fn follows_pointers(&self) -> bool {
+        self.program.follows_pointers
+    }
+
+    pub fn has_dynamic_shared(&self) -> bool {
+        self.program.shared.iter().any(|variable| variable.bytes.is_none())
+    }
+
+    /// `variable` is that of a [`Region`](crate::Region).
+    pub fn is_dynamic_shared(&self, variable: u32) -> bool {
+        self.program.shared[variable as usize].bytes.is_none()
+    }
+
+    /// Where a shared or generic address is in dynamic shared memory, if it is there.
+    pub fn offset_in_dynamic_shared(&self, address: u64) -> Option<u64> {
+        let address = u32::try_from(address.checked_sub(crate::address::SHARED).unwrap_or(address)).ok()?;
+        let variable = self.program.windows.variable(address)?;
+        self.program.shared.get(variable).filter(|own| own.bytes.is_none())?;
+        u64::from(address).checked_sub(self.program.windows.base(variable))
+    }
+
+    pub fn may_read_unset_registers(&self) -> bool {
+        self.program.functions.iter().any(|function| function.unset_registers(&self.program).next().is_some())
+    }
+
+    /// For each access, the offsets of the arguments that its address may derive from.
+    pub fn arguments_behind_sites(&self) -> FxHashMap<SiteId, Vec<u32>> {
+        let offset = |root| if let Root::Argument(offset) = root { Some(offset) } else { None };
+        let ops = self.program.functions.iter().flat_map(|function| &function.ops);
+        ops.filter_map(|op| {
+            Some((op.site, self.program.roots_in(op.code.memory()?.roots).filter_map(offset).collect()))
+        })
+        .collect()
     }
 
     pub fn waits_for_other_blocks(&self) -> bool {
@@ -198,7 +248,7 @@ impl Kernel {
 
     /// Every instruction that it can reach.
     pub fn instructions(&self) -> impl Iterator<Item = &ptx::Instruction> {
-        (0..self.program.sites.len() as u32).map(|site| self.site(SiteId(site)).instruction)
+        self.sites().map(|(_, site)| site.instruction)
     }
 
     /// Whether any of its accesses is an [`Agent`](crate::Agent)'s.
@@ -246,6 +296,15 @@ impl Kernel {
                 .extend(pointers.filter_map(|pointer| memory.lookup(pointer)).map(|object| (object.id(), kind, order)));
         }
         found
+    }
+}
+
+impl Function {
+    /// The registers that the user's code may read before it sets them, each with the first site that reads it.
+    pub fn unset_registers<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = (Reg, SiteId)> + 'a {
+        let unset = self.live[0].iter().map(|reg| reg as Reg).filter(|reg| !self.params.contains(reg));
+        let read = unset.filter_map(|reg| Some((reg, self.ops.iter().find(|op| op.inputs.contains(&reg))?.site)));
+        read.filter(|(_, site)| !program.sites[site.0 as usize].foreign)
     }
 }
 

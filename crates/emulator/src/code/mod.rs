@@ -3,6 +3,7 @@
 mod asynchronous;
 mod kernel;
 mod module;
+mod numeric;
 mod op;
 
 pub(crate) use asynchronous::*;
@@ -10,5 +11,6 @@ pub(crate) use kernel::{Function, LocalArray, Program, Root, SharedVariable, Sit
 pub use kernel::{Kernel, Site, SiteId, is_toolkit_header};
 pub use module::Module;
 pub(crate) use module::{Symbol, literal_bits};
+pub(crate) use numeric::{FloatOp, Numeric};
 pub(crate) use op::*;
 pub use op::{Order, Scope, Strength};

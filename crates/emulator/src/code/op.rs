@@ -21,6 +21,14 @@ pub(crate) struct Op {
     pub site: SiteId,
     /// Its entry of `Function::live`. Threads wait only at the start of a segment.
     pub segment: u32,
+    pub numeric: super::Numeric,
+}
+
+impl Op {
+    pub fn new(code: Code, outputs: &[Reg], inputs: &[Reg], site: SiteId) -> Op {
+        let (outputs, inputs) = (Regs::from_slice(outputs), Regs::from_slice(inputs));
+        Op { code, regs: [ZERO; 4], outputs, inputs, site, segment: 0, numeric: Default::default() }
+    }
 }
 
 pub(crate) type Update = fn(u64, u64, u64) -> u64;
@@ -45,6 +53,8 @@ pub(crate) enum Code {
     Load(Memory),
     Store(Memory),
     Atomic(Memory, Atomic),
+    /// Looks at its input, as `Op::numeric` says. It does nothing that a thread can see.
+    Screen,
     Fence(Scope),
     AwaitPrimary,
     AsyncCommit,
@@ -132,6 +142,8 @@ pub(crate) struct Memory {
     pub roots: u64,
     /// Where or whether it writes depends on data.
     pub sparse: bool,
+    /// Its address depends on data.
+    pub loaded: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -279,7 +291,7 @@ pub(crate) enum Collective {
     Elect,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Shuffle {
     Up,
     Down,

@@ -21,17 +21,43 @@ pub(super) fn kind_of(op: &Op) -> AccessKind {
 
 impl<'a> Machine<'a> {
     /// Returns whether the active threads go on.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn access(&mut self, op: &Op, memory: &Memory) -> bool {
+        let address = self.block.frame.registers.uniform(op.regs[1]).filter(|_| matches!(op.code, Code::Load(_)));
+        address.is_some_and(|address| self.load_unseen(op, memory, address)) || self.access_by_lanes(op, memory)
+    }
+
+    #[inline(never)]
+    fn access_by_lanes(&mut self, op: &Op, memory: &Memory) -> bool {
         let (active, extent) = (self.block.active.clone(), self.block.extent);
         if !self.context.options.exact
             && let Some(address) = self.block.frame.registers.affine(op.regs[1]).or_else(|| self.agreed_address(op))
-            && let Some((place, pattern)) = self.strided(op, memory, address, &active, &extent)
+            && let Some((place, offset)) = self.place_of(op, memory, address, &extent)
         {
-            self.perform(op, memory, &place, &pattern, true);
-            return true;
+            if let Some(pattern) = Pattern::strided(offset, memory.size, place.size, &active, &extent, self.geometry) {
+                self.perform(op, memory, &place, &pattern, true);
+                return true;
+            } else if self.access_lattice(op, memory, (&place, offset), &active) {
+                return true;
+            }
         }
         self.access_scattered(op, memory, &active)
+    }
+
+    /// Returns whether it has made the access.
+    #[inline(never)]
+    fn access_lattice(
+        &mut self,
+        op: &Op,
+        memory: &Memory,
+        (place, offset): (&Place<'a>, Affine),
+        active: &LaneSet,
+    ) -> bool {
+        let (mut lattices, extent) = (std::mem::take(&mut self.lattices), self.block.extent);
+        let pattern = lattices.pattern(offset, (memory.size, place.size), (active, &extent), self.geometry);
+        let is_made = pattern.map(|pattern| self.perform_apart(op, memory, place, &pattern, true)).is_some();
+        self.lattices = lattices;
+        is_made
     }
 
     /// A counter stops being affine when some threads leave its loop, but those that remain still agree on it.
@@ -57,8 +83,15 @@ impl<'a> Machine<'a> {
     where
         'a: 'p,
     {
-        let corner = address.at((extent.x, extent.y)).wrapping_add_signed(memory.displacement);
-        if (corner | address.dx as u64 | address.dy as u64) & u64::from(memory.size - 1) != 0 {
+        let (place, offset) = self.place_of(op, memory, address, extent)?;
+        Some((place, Pattern::strided(offset, memory.size, place.size, lanes, extent, self.geometry)?))
+    }
+
+    /// The place that an aligned address leads to at the extent's corner, and the address as an offset there.
+    #[inline(always)]
+    fn place_of(&self, op: &Op, memory: &Memory, address: Affine, extent: &Extent) -> Option<(Place<'a>, Affine)> {
+        let corner = address.at(extent.corner()).wrapping_add_signed(memory.displacement);
+        if (corner | address.stride_bits() as u64) & u64::from(memory.size - 1) != 0 {
             return None;
         }
         let place = self.resolve(corner, memory.shared)?;
@@ -67,8 +100,7 @@ impl<'a> Machine<'a> {
         }
         let offset = corner.wrapping_sub(place.base);
         let offset = if memory.shared { (offset as i32).into() } else { offset as i64 };
-        let offset = Affine::through(offset, address.dx, address.dy, extent);
-        Some((place, Pattern::strided(offset, memory.size, place.size, lanes, extent, self.geometry)?))
+        Some((place, address.through(offset, extent)))
     }
 
     pub(super) fn address_in(&self, op: &Op, memory: &Memory, lane: usize) -> u64 {
@@ -162,7 +194,7 @@ impl<'a> Machine<'a> {
         if let (Home::Object(object), Code::Load(_) | Code::Store(_)) = (place.home, &op.code) {
             self.fast.tallies.hand_in(object);
         }
-        if self.observer.is_some() {
+        if self.observer.is_some() && !(matches!(op.code, Code::Load(_)) && self.is_waived(op, memory, place)) {
             self.observe(op, memory, place, &storage, pattern);
         }
         if self.clustered {
@@ -179,7 +211,7 @@ impl<'a> Machine<'a> {
         let uninit = self.context.options.uninit;
         if let Code::Load(_) = op.code {
             self.load(op, memory, &storage, pattern, whole);
-            if uninit && !storage.all_written(pattern) {
+            if self.meets_unwritten(place, &storage, pattern) || self.may_be_marked(place, || pattern.span()) {
                 self.load_unwritten(op, memory, place, pattern);
             } else if let Some(suspects) = self.context.suspects {
                 self.taint_suspect_reads(suspects, op, memory, place, pattern);
@@ -189,18 +221,30 @@ impl<'a> Machine<'a> {
         if let Home::Object(object) = place.home {
             self.prepare_store(op, memory, object, pattern);
         }
+        if op.numeric.screened() != Default::default() {
+            self.screen_store(op, memory, place, pattern);
+        }
         if let Code::Atomic(_, atomic) = op.code {
             if whole {
                 self.open_outputs(op);
             }
-            return self.atomic(op, memory, atomic, (place, &storage), pattern);
+            self.atomic(op, memory, atomic, (place, &storage), pattern);
+            return self.screen_sums(op, memory, &storage, pattern);
         }
         let changes = !self.block.watchdog.doubts
             || pattern.lanes().iter().any(|lane| !self.stores_same(op, memory, &storage, pattern.offset(lane), lane));
         self.changes += u64::from(changes);
-        self.store(op, memory, &storage, pattern);
+        self.block.frame.registers.transfer_all(false, &op.inputs[1..], memory.element, (&storage, pattern));
         if uninit {
             storage.mark_pattern(pattern, self.context.cores > 1 && matches!(place.home, Home::Object(_)));
+        }
+        self.follow_store(op, memory, place, pattern);
+    }
+
+    #[inline(always)]
+    pub(super) fn follow_store(&mut self, op: &Op, memory: &Memory, place: &Place<'a>, pattern: &Pattern) {
+        if self.may_be_marked(place, || pattern.span()) {
+            self.erase_stored_marks(memory, place, pattern);
         }
         if self.block.tainted {
             self.store_taint(op, memory, place, pattern);
@@ -221,76 +265,22 @@ impl<'a> Machine<'a> {
 
     #[inline(always)]
     fn load(&mut self, op: &Op, memory: &Memory, storage: &Storage, pattern: &Pattern, whole: bool) {
-        let (element, mut delta) = (memory.element, 0);
-        for &reg in &op.outputs {
-            if whole && pattern.is_broadcast() {
-                let value = storage.get(pattern.span().start + u64::from(delta), element.bytes());
-                self.set_register(reg, Affine::uniform(element.extend(value)));
-            } else {
-                let keep = whole && self.block.keeps(reg);
-                self.block.frame.registers.open(reg, keep);
-                self.block.frame.registers.load(reg, element, storage, pattern, delta);
-            }
-            delta += element.bytes();
+        if whole && pattern.is_broadcast() {
+            return self.load_uniform(op, memory, storage, pattern.span().start);
         }
+        for &reg in &op.outputs {
+            let keep = whole && self.block.keeps(reg);
+            self.block.frame.registers.open(reg, keep);
+        }
+        self.block.frame.registers.transfer_all(true, &op.outputs, memory.element, (storage, pattern));
     }
 
     #[inline(always)]
-    fn store(&mut self, op: &Op, memory: &Memory, storage: &Storage, pattern: &Pattern) {
-        for (index, &reg) in op.inputs[1..].iter().enumerate() {
-            self.block.frame.registers.store(
-                reg,
-                memory.element,
-                storage,
-                pattern,
-                index as u32 * memory.element.bytes(),
-            );
-        }
-    }
-
-    #[inline(never)]
-    fn perform_local(
-        &mut self,
-        op: &Op,
-        memory: &Memory,
-        at: (&Place<'a>, &Storage),
-        pattern: &Pattern,
-        (start, whole): (u64, bool),
-    ) {
-        let ((place, storage), element, uninit) = (at, memory.element, self.context.options.uninit);
-        if let Code::Atomic(_, atomic) = op.code {
-            self.open_outputs(op);
-            return self.atomic(op, memory, atomic, at, pattern);
-        }
-        let (mut offsets, mut unwritten) = (self.offsets.take().unwrap_or_default(), false);
-        let loads = matches!(op.code, Code::Load(_));
-        for (&reg, index) in if loads { &op.outputs[..] } else { &op.inputs[1..] }.iter().zip(0..) {
-            let delta = start + u64::from(index * element.bytes());
-            let piece = pattern.interleaved(delta, element.bytes(), self.program.local_granule, &mut offsets);
-            let keep = loads && whole && self.block.keeps(reg);
-            let (registers, watchdog) = (&mut self.block.frame.registers, &mut self.block.watchdog);
-            if loads {
-                registers.open(reg, keep);
-                registers.load(reg, element, storage, &piece, 0);
-                unwritten |= uninit && !storage.all_written(&piece);
-                continue;
-            }
-            let differs = |lane| {
-                (storage.get(piece.offset(lane), element.bytes()) ^ registers.get(reg, lane))
-                    << (64 - element.bytes() * 8)
-                    != 0
-            };
-            watchdog.local_changed = watchdog.local_changed || !watchdog.doubts || piece.lanes().iter().any(differs);
-            registers.store(reg, element, storage, &piece, 0);
-            if uninit {
-                storage.mark_pattern(&piece, false);
-            }
-        }
-        self.offsets = Some(offsets);
-        if unwritten {
-            self.load_unwritten(op, memory, place, pattern);
-        } else if !loads && self.block.tainted {
-            self.store_taint(op, memory, place, pattern);
+    fn load_uniform(&mut self, op: &Op, memory: &Memory, storage: &Storage, offset: u64) {
+        let bytes = memory.element.bytes();
+        for (&reg, index) in op.outputs.iter().zip(0..) {
+            let value = storage.get(offset + u64::from(index * bytes), bytes);
+            self.set_register(reg, Affine::uniform(memory.element.extend(value)));
         }
     }
 
@@ -325,11 +315,8 @@ impl<'a> Machine<'a> {
     }
 
     fn observe(&mut self, op: &Op, memory: &Memory, place: &Place<'a>, storage: &Storage, pattern: &Pattern) {
-        let region = match place.home {
-            Home::Object(object) => Region::Global(object),
-            Home::Shared { rank, variable } => Region::Shared { rank, variable },
-            _ => return,
-        };
+        let Some(region) = place.region() else { return };
+        self.count_judged(pattern);
         let (registers, bytes) = (&self.block.frame.registers, memory.element.bytes());
         let looked_at_values = std::cell::Cell::new(false);
         let has_replicas = self.context.launch.stores_replicas && matches!(region, Region::Shared { .. });

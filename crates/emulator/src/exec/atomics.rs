@@ -22,7 +22,8 @@ impl<'a> Machine<'a> {
         let object = if let Home::Object(object) = place.home { Some(object) } else { None };
         let contended = object.filter(|_| self.context.cores > 1);
         let follows_writes = self.context.options.uninit && (is_local || !storage.all_written(pattern));
-        let follows_taint = follows_writes || self.block.tainted;
+        let follows_numbers = self.harvest.following.is_some();
+        let follows_taint = (follows_writes || self.block.tainted) && !follows_numbers;
         let can_wait = atomic.kind == AtomicKind::IntegerAdd && !memory.order.observed && !follows_taint;
         let sums = contended.filter(|_| can_wait).and_then(|object| self.fast.tallies.sums_for(object, pattern.size()));
         if sums.is_some() {
@@ -41,7 +42,7 @@ impl<'a> Machine<'a> {
         let host_visible = object.is_some_and(|object| object.is_host_visible());
         let registers = &mut self.block.frame.registers;
         let takes_words = memory.element == Element::B32 && registers.class(op.regs[2]) == Class::Narrow;
-        if takes_words && !is_local && self.context.options.seed == 0 {
+        if takes_words && !is_local && self.context.options.seed == 0 && !follows_numbers {
             let words = Words { registers, op, observed: memory.order.observed, storage, pattern, host_visible };
             if let Some(changed) = words.update(atomic) {
                 self.changes += u64::from(changed);
@@ -62,6 +63,14 @@ impl<'a> Machine<'a> {
                 }
                 self.changes += u64::from((change(old) ^ old) << (64 - bytes * 8) != 0);
                 registers.put(op.regs[0], lane, old);
+                if follows_numbers {
+                    self.follow_atomic(
+                        (op, memory),
+                        place,
+                        (lane, pattern.offset(lane)),
+                        [old, operands.0, change(old)],
+                    );
+                }
             }
         }
     }

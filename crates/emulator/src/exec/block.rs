@@ -107,6 +107,8 @@ pub(super) struct Block<'a> {
     pub printed: Vec<u8>,
     /// Some register may hold an unwritten value.
     pub tainted: bool,
+    /// The operations of its threads since then.
+    pub followed: u64,
     /// Each operation needs a look before it runs.
     pub watched: bool,
     /// Native code has failed on one of its loops, and is not tried again.
@@ -145,6 +147,7 @@ impl<'a> Block<'a> {
             last_error: Vec::new(),
             printed: Vec::new(),
             tainted: false,
+            followed: 0,
             watched: false,
             interprets: false,
             streak: (0, 0),
@@ -174,6 +177,7 @@ impl<'a> Block<'a> {
     pub fn forget_taints(&mut self) {
         if std::mem::take(&mut self.tainted) {
             self.frame.taints.clear();
+            self.followed = 0;
             self.provenance = Provenance::default();
         }
     }

@@ -234,7 +234,7 @@ impl<'a> Machine<'a> {
         for piece in pieces {
             let from = from.as_deref().zip(piece.from);
             move_piece(&to, from, piece, treatment);
-            if self.context.options.uninit {
+            if self.context.options.uninit || self.harvest.following.is_some() {
                 let from = source.zip(piece.from);
                 self.carry_unwritten(op, lane, (target, piece.to), from, piece.bytes, treatment.update.is_some());
             }

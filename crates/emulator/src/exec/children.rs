@@ -89,6 +89,7 @@ impl Machine<'_> {
             stack_limit: parent.stack_limit,
             views: Default::default(),
             stores_replicas: false,
+            chosen: None,
             registers: 0,
         };
         match (intrinsic, arguments) {

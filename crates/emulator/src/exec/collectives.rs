@@ -5,7 +5,7 @@ use super::schedule::State;
 use super::taint::Taint;
 use crate::code::{Code, Collective, Fold, Op, Shuffle};
 use crate::collect::Key;
-use crate::lanes::Class;
+use crate::lanes::{Class, Sources};
 use crate::{FaultKind, LaneSet, Sync, WarpMaskFault, bits};
 
 /// Lanes of one warp that take part from one place.
@@ -58,7 +58,6 @@ impl<'a> Machine<'a> {
         let is_narrow = [op.regs[0], op.regs[1]].iter().all(|&reg| registers.class(reg) == Class::Narrow);
         if mode == Shuffle::Index
             && is_narrow
-            && op.outputs.len() == 1
             && registers.class(op.regs[2]) == Class::Narrow
             && registers.uniform(op.regs[3]) == Some(31)
         {
@@ -69,19 +68,13 @@ impl<'a> Machine<'a> {
         else {
             return false;
         };
-        let (mut sources, mut valid) = ([0; 32], 0);
-        for lane in 0..32 {
-            let source = shuffle_source(mode, lane, selector as u32, control as u32);
-            sources[lane as usize] = source.unwrap_or(lane) as usize;
-            valid |= u32::from(source.is_some()) << lane;
-        }
         self.open_outputs(op);
+        let (sources, valid) =
+            self.routes.entry((mode, selector as u32 % 32, control as u32 & 0x1f1f)).or_insert_with_key(route);
         let registers = &mut self.block.frame.registers;
-        for warp in bits(warps) {
-            let (values, mut moved) = (&registers.narrow(op.regs[1], warps).as_chunks::<32>().0[warp], [0; 32]);
-            moved.iter_mut().zip(&sources).for_each(|(moved, source)| *moved = values[source % 32]);
-            registers.put_narrow(op.regs[0], warp, moved);
-            op.outputs.get(1).inspect(|&&reg| registers.put_flags(reg, warp, valid));
+        registers.shuffle(op.regs[0], op.regs[1], Sources::Fixed(sources), warps);
+        if let Some(&reg) = op.outputs.get(1) {
+            bits(warps).for_each(|warp| registers.put_flags(reg, warp, *valid));
         }
         self.announce(&Sync::Exchange { warps });
         true
@@ -91,11 +84,9 @@ impl<'a> Machine<'a> {
     fn pick_in_whole_warps(&mut self, op: &Op) -> bool {
         self.open_outputs(op);
         let (warps, registers) = (self.block.active.warp_bits(), &mut self.block.frame.registers);
-        for warp in bits(warps) {
-            let [values, mut moved] =
-                [op.regs[1], op.regs[2]].map(|reg| registers.narrow(reg, warps).as_chunks::<32>().0[warp]);
-            moved.iter_mut().for_each(|source| *source = values[*source as usize % 32]);
-            registers.put_narrow(op.regs[0], warp, moved);
+        registers.shuffle(op.regs[0], op.regs[1], Sources::Register(op.regs[2]), warps);
+        if let Some(&reg) = op.outputs.get(1) {
+            bits(warps).for_each(|warp| registers.put_flags(reg, warp, u32::MAX));
         }
         self.announce(&Sync::Exchange { warps });
         true
@@ -336,9 +327,18 @@ impl<'a> Machine<'a> {
     }
 }
 
+/// By a shuffle's mode, selector and control: each lane's source, and a bit for those that have one.
+pub(super) type Routes = rustc_hash::FxHashMap<(Shuffle, u32, u32), ([u32; 32], u32)>;
+
+fn route(&(mode, selector, control): &(Shuffle, u32, u32)) -> ([u32; 32], u32) {
+    let source = |lane: usize| shuffle_source(mode, lane as u32, selector, control);
+    let valid = (0..32).fold(0, |valid, lane| valid | u32::from(source(lane).is_some()) << lane);
+    (std::array::from_fn(|lane| source(lane).unwrap_or(lane as u32)), valid)
+}
+
 /// `None` when the source lies outside the lane's segment, so that it keeps its own value.
 #[inline]
-fn shuffle_source(mode: Shuffle, lane: u32, selector: u32, control: u32) -> Option<u32> {
+pub(super) fn shuffle_source(mode: Shuffle, lane: u32, selector: u32, control: u32) -> Option<u32> {
     let (selector, segment) = (selector & 31, control >> 8 & 31);
     let bound = lane & segment | control & 31 & !segment;
     match mode {

@@ -1,9 +1,9 @@
 //! Operations on registers that have no vector form, and special registers.
 
 use super::Machine;
-use super::grid::position;
+use super::turns::position;
 use crate::code::{Multiply, Op, Special};
-use crate::lanes::{Affine, Reg};
+use crate::lanes::{Affine, Class, Reg};
 use crate::{Gpu, LaneSet, Shortcut, bits};
 
 /// Time is simulated, so that runs repeat: each look at a clock finds this much gone.
@@ -42,6 +42,16 @@ impl Machine<'_> {
         }
     }
 
+    /// As `set_each`, a warp at a time.
+    fn set_warps(&mut self, op: &Op, values: impl Fn(usize) -> [u32; 32]) {
+        let reg = op.regs[0];
+        if self.block.keeps(reg) || self.block.frame.registers.class(reg) != Class::Narrow {
+            return self.set_each(op, |lane| values(lane / 32)[lane % 32].into());
+        }
+        self.open_outputs(op);
+        self.block.active.warps().for_each(|warp| self.block.frame.registers.put_narrow(reg, warp, values(warp)));
+    }
+
     /// The active threads by the value of a register.
     pub(super) fn partition(&self, reg: Reg) -> Vec<(u64, LaneSet)> {
         let (registers, active) = (&self.block.frame.registers, &*self.block.active);
@@ -75,11 +85,10 @@ impl Machine<'_> {
         self.open_outputs(op);
         let (registers, active) = (&mut self.block.frame.registers, &self.block.active);
         let (mut operands, mut results) = ([[0; 32]; 5], [[0; 32]; 2]);
-        let count = op.inputs.len().min(5);
         for warp in active.warps() {
             operands.iter_mut().zip(&op.inputs).for_each(|(values, &reg)| *values = registers.warp(reg, warp));
             for lane in bits(active.word(warp)) {
-                (0..count).for_each(|index| inputs[index] = operands[index][lane]);
+                (0..5).for_each(|index| inputs[index] = operands[index][lane]);
                 [results[0][lane], results[1][lane]] = (scalar.run)(&inputs);
             }
             op.outputs
@@ -126,15 +135,16 @@ impl Machine<'_> {
     #[inline]
     pub(super) fn special(&mut self, op: &Op, special: Special) {
         let launch = self.context.launch;
+        if let Some(value) = self.context.options.gang.and_then(|gang| gang.special(special, self.block.coordinates[0]))
+        {
+            return self.set(op, value);
+        }
         let value = match special {
             Special::Thread(axis) if launch.block[axis] == 1 => 0,
             Special::Thread(_) if self.context.options.exact => return self.rare_special(op, special),
-            Special::Thread(0) => {
+            Special::Thread(axis) => {
                 self.harvest.shortcuts.note(Shortcut::Affine);
-                return self.set(op, Affine { base: 0, dx: 1, dy: 0 });
-            }
-            Special::Thread(axis) if launch.block[3 - axis] == 1 => {
-                return self.set(op, Affine { base: 0, dx: 0, dy: 1 });
+                return self.set(op, Affine::axis(self.geometry.axis_of(axis)));
             }
             Special::BlockShape(axis) => launch.block[axis],
             Special::Block(axis) => self.block.coordinates[axis],
@@ -144,12 +154,23 @@ impl Machine<'_> {
         self.set(op, Affine::uniform(value.into()));
     }
 
+    /// One axis of `blockIdx`.
+    #[inline]
+    pub(super) fn block_index(&self, axis: usize) -> Affine {
+        let coordinates = self.block.coordinates;
+        let of_members = self.context.options.gang.and_then(|gang| gang.special(Special::Block(axis), coordinates[0]));
+        of_members.unwrap_or(Affine::uniform(coordinates[axis].into()))
+    }
+
     #[inline(never)]
     fn rare_special(&mut self, op: &Op, special: Special) {
         let (launch, geometry, id) = (self.context.launch, self.geometry, self.block.id);
         let value = match special {
             Special::Thread(axis) => return self.set_each(op, |lane| geometry.thread_index(lane)[axis].into()),
-            Special::Lane => return self.set_each(op, |lane| lane as u64 % 32),
+            Special::Lane if geometry.width() == 32 && !self.context.options.exact => {
+                return self.set(op, Affine::axis(0));
+            }
+            Special::Lane => return self.set_warps(op, |_| std::array::from_fn(|lane| lane as u32)),
             Special::Warp => return self.set_each(op, |lane| lane as u64 / 32),
             Special::LaneMask { below, this, above } => {
                 let part = |wanted: bool, mask: u32| if wanted { mask } else { 0 };
@@ -164,10 +185,10 @@ impl Machine<'_> {
                 }
                 first.into()
             }
-            Special::Cluster(axis) => position(id.cluster, self.cluster_counts())[axis].into(),
-            Special::ClusterCount(axis) => self.cluster_counts()[axis].into(),
-            Special::BlockInCluster(axis) => position(id.rank.into(), self.cluster_shape())[axis].into(),
-            Special::ClusterShape(axis) => self.cluster_shape()[axis].into(),
+            Special::Cluster(axis) => position(id.cluster, self.context.launch.cluster_counts())[axis].into(),
+            Special::ClusterCount(axis) => self.context.launch.cluster_counts()[axis].into(),
+            Special::BlockInCluster(axis) => position(id.rank.into(), self.context.launch.cluster_shape())[axis].into(),
+            Special::ClusterShape(axis) => self.context.launch.cluster_shape()[axis].into(),
             Special::RankInCluster => id.rank.into(),
             Special::ClusterSize => launch.cluster_size().into(),
             Special::Multiprocessor => id.index % u64::from(Gpu::emulated().multiprocessors),

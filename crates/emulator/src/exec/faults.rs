@@ -222,6 +222,9 @@ impl<'a> Machine<'a> {
             // The values that an agent reads are not followed, so an objection to that always stands.
             let followed = access.filter(|_| offset.is_none()).map(|(_, place, pattern)| (place, pattern));
             self.note_suspect_words(kind_of(op), followed, &objection);
+            if other.is_some() && !reason.is_tolerated() {
+                self.start_sample();
+            }
             let describe = |this: &Self| {
                 let bytes = access.map(|(kind, place, pattern)| TouchedBytes {
                     kind,

@@ -173,6 +173,9 @@ impl<'a> Machine<'a> {
     /// Makes room for the running frame's arrays, and marks them unwritten for its threads.
     #[inline]
     pub(super) fn prepare_local_memory(&mut self) {
+        if self.context.options.unset {
+            self.taint_unset_registers();
+        }
         if self.block.frame.function.frame_bytes != 0 {
             self.prepare_frame_arrays();
         }

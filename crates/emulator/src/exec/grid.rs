@@ -5,43 +5,22 @@ use super::block::{Block, Cluster};
 use super::fast::follow::Follower;
 use super::fast::plan::Plan;
 use super::fast::stretch::Stretch;
-use super::schedule::{Progress, State};
+use super::schedule::Progress;
+use super::turns::{cluster_at, linear, position};
 use super::{Context, Harvest, Machine, Tracer};
-use crate::collect::Key;
 use crate::memory::Journal;
-use crate::{
-    BlockId, Deadlock, Detail, FaultKind, Geometry, Gpu, LaneSet, Observer, Shortcut, SiteId, Stop, ThreadId, Trace,
-    Wait, WaitReason,
-};
+use crate::{BlockId, Detail, Gang, Geometry, Gpu, LaneSet, Observer, Shortcut, SiteId, Stop, Trace};
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The position of the `index`th cell of a box.
-#[inline]
-pub(super) fn position(index: u64, [width, height, _]: [u32; 3]) -> [u32; 3] {
-    if index < width.into() {
-        return [index as u32, 0, 0];
-    }
-    let (row, height) = (index / u64::from(width), u64::from(height));
-    [
-        (index % u64::from(width)) as u32,
-        (if row < height { row } else { row % height }) as u32,
-        if row < height { 0 } else { (row / height) as u32 },
-    ]
-}
-
-fn linear([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u64 {
-    (u64::from(z) * u64::from(height) + u64::from(y)) * u64::from(width) + u64::from(x)
-}
-
 /// The blocks that are not running, and the turns that this core has claimed.
-struct Queue<'a> {
-    residents: VecDeque<Block<'a>>,
+pub(super) struct Queue<'a> {
+    pub residents: VecDeque<Block<'a>>,
     finished: Vec<Block<'a>>,
-    claimed: Range<u64>,
-    turns: u64,
+    pub claimed: Range<u64>,
+    pub turns: u64,
     threads: LaneSet,
 }
 
@@ -73,6 +52,7 @@ impl<'a> Machine<'a> {
     ) -> (Harvest, Trace) {
         let launch = context.launch;
         let (program, geometry) = (&launch.kernel.program, &Rc::new(Geometry::new(launch.block)));
+        let following = context.following.lock().ok().and_then(|mut following| following.take());
         let mut machine = Machine {
             context,
             program,
@@ -83,8 +63,7 @@ impl<'a> Machine<'a> {
             journal,
             tracer,
             fast: Default::default(),
-            harvest: Harvest::default(),
-
+            harvest: Harvest { following, ..Harvest::default() },
             changes: 0,
             clustered: launch.cluster_size() > 1,
             halted: false,
@@ -92,6 +71,9 @@ impl<'a> Machine<'a> {
             last_written: (u64::MAX, SiteId(0)),
             params: None,
             prepared: Default::default(),
+            routes: Default::default(),
+            heap_calls: Default::default(),
+            lattices: Default::default(),
             located: None,
             offsets: None,
             objections: Vec::new(),
@@ -101,46 +83,38 @@ impl<'a> Machine<'a> {
         (machine.harvest, machine.tracer.map(Tracer::into_trace).unwrap_or_default())
     }
 
-    pub(super) fn cluster_shape(&self) -> [u32; 3] {
-        self.context.launch.cluster.map(|side| side.max(1))
-    }
-
-    pub(super) fn cluster_counts(&self) -> [u32; 3] {
-        let (grid, cluster) = (self.context.launch.grid, self.cluster_shape());
-        std::array::from_fn(|axis| (grid[axis] / cluster[axis]).max(1))
-    }
-
     fn run_turns(&mut self) {
         let launch = self.context.launch;
-        let turns = launch.blocks() / u64::from(launch.cluster_size());
-        let threads = LaneSet::first_n(self.geometry.threads);
+        let (turns, seed, threads) =
+            (launch.turns(), self.context.options.seed, LaneSet::first_n(self.geometry.threads));
         let mut queue = Queue { residents: VecDeque::new(), finished: Vec::new(), claimed: 0..0, turns, threads };
-        let chosen = match (&self.tracer, self.context.options.trial.and_then(|trial| trial.sample)) {
-            (Some(tracer), _) => Some(BTreeSet::from([self.turn_of(tracer.thread.block, turns)])),
-            (_, Some(blocks)) => Some(blocks.into_iter().map(|block| self.turn_of(block, turns)).collect()),
+        if let Some(asked) = self.context.turns.clone() {
+            self.context.next_turn.store(turns, Relaxed);
+            queue.claimed = asked;
+            return self.run_claims(&mut queue);
+        }
+        let sample = self.context.options.trial.and_then(|trial| trial.sample);
+        let chosen = match (&self.tracer, self.context.only_blocks.or(sample.as_ref().map(|blocks| &blocks[..]))) {
+            (Some(tracer), _) => Some(BTreeSet::from([launch.turn_of(tracer.thread.block, seed)])),
+            (_, Some(blocks)) => Some(blocks.iter().map(|&block| launch.turn_of(block, seed)).collect()),
             _ => None,
         };
         // Where blocks communicate, the others are part of what a thread sees.
-        let Some(chosen) = chosen.filter(|_| !self.program.communicates) else { return self.run_claims(&mut queue) };
+        let chosen = chosen.filter(|_| !self.program.communicates);
+        let chosen = chosen.map(|turns| turns.into_iter().map(|turn| turn..turn + 1).collect());
+        let Some(chosen) = chosen.or(launch.chosen.clone()) else { return self.run_claims(&mut queue) };
         self.context.next_turn.store(turns, Relaxed);
-        for turn in chosen {
-            queue.claimed = turn..turn + 1;
+        for turns in chosen.iter() {
+            queue.claimed = turns.clone();
             self.run_claims(&mut queue);
         }
-    }
-
-    fn turn_of(&self, block: u64, turns: u64) -> u64 {
-        let (at, cluster) = (position(block, self.context.launch.grid), self.cluster_shape());
-        let turn = linear(std::array::from_fn(|axis| at[axis] / cluster[axis]), self.cluster_counts());
-        // The order that a seed gives is its own inverse.
-        self.cluster_at(turn.min(turns - 1), turns)
     }
 
     fn run_claims(&mut self, queue: &mut Queue<'a>) {
         let mut plans = Backoff::default();
         while let Some(turn) = self.claim(queue) {
             self.admit(turn, queue);
-            if self.may_plan(queue.turns - turn) && plans.is_due() {
+            if self.may_plan(queue.turns - turn) && self.is_whole() && plans.is_due() {
                 self.start_recording();
             }
             if let Some(plan) = self.complete(queue) {
@@ -153,10 +127,20 @@ impl<'a> Machine<'a> {
         const WORTH_A_PLAN: u64 = 16;
         !self.context.launch.is_serial()
             && self.tracer.is_none()
+            && self.harvest.following.is_none()
             && self.context.options.trial.is_none()
             && self.detail == Detail::Novelties
             && !self.context.options.exact
             && turns_left >= WORTH_A_PLAN * self.context.cores as u64
+    }
+
+    /// How many blocks at the start of each of the grid's rows have all their threads. Only a gang can lack some.
+    pub(super) fn whole_in_row(&self) -> u32 {
+        self.context.options.gang.map_or(self.context.launch.grid[0], Gang::whole_in_row)
+    }
+
+    fn is_whole(&self) -> bool {
+        self.block.coordinates[0] < self.whole_in_row()
     }
 
     /// Runs the block that has been admitted, and any that it waits for, to the end.
@@ -181,7 +165,7 @@ impl<'a> Machine<'a> {
             && let Some(turn) = self.claim(queue)
         {
             self.assume(turn, queue);
-            let may_follow = !self.context.control.interrupt.load(Relaxed);
+            let may_follow = !self.context.control.interrupt.load(Relaxed) && self.is_whole();
             if may_follow
                 && stretches.is_due()
                 && let Some(stretch) = self.stretch(&follower, queue.claimed.end - turn)
@@ -204,7 +188,7 @@ impl<'a> Machine<'a> {
     /// Gives the current block the identity of the one that has the turn.
     #[inline]
     fn assume(&mut self, turn: u64, queue: &Queue) {
-        let index = self.cluster_at(turn, queue.turns);
+        let index = cluster_at(turn, queue.turns, self.context.options.seed);
         (self.block.id, self.block.turn) = (BlockId { index, cluster: index, rank: 0 }, turn);
         self.block.coordinates = position(index, self.context.launch.grid);
         self.block.forget_taints();
@@ -246,26 +230,17 @@ impl<'a> Machine<'a> {
             let count = (left / (context.cores as u64 * 4)).clamp(1, LONGEST_CLAIM);
             let start = context.next_turn.fetch_add(count, Relaxed);
             queue.claimed = start..(start + count).min(queue.turns);
-            let started = start.min(queue.turns) * u64::from(context.launch.cluster_size());
+            let per_turn = context.options.gang.map_or(context.launch.cluster_size().into(), Gang::size);
+            let started = start.min(queue.turns) * per_turn;
             context.control.blocks_done.fetch_max(started, Relaxed);
         }
         queue.claimed.next().filter(|&turn| turn <= context.last_turn.load(Relaxed))
     }
 
-    /// Which cluster has a turn.
-    fn cluster_at(&self, turn: u64, turns: u64) -> u64 {
-        /// A seed reorders clusters within runs this long, so that those which wait for earlier ones still fit.
-        const SHUFFLED: u64 = 32;
-        match self.context.options.seed {
-            seed if turn | (SHUFFLED - 1) < turns => turn ^ (seed % SHUFFLED),
-            seed if seed % 2 == 1 => turns - 1 - turn % SHUFFLED,
-            _ => turn,
-        }
-    }
-
     /// Starts a cluster: its first block in place of the current one, which has ended, and the rest as residents.
     fn admit(&mut self, turn: u64, queue: &mut Queue<'a>) {
-        let (launch, options, index) = (self.context.launch, self.context.options, self.cluster_at(turn, queue.turns));
+        let (launch, options) = (self.context.launch, self.context.options);
+        let index = cluster_at(turn, queue.turns, options.seed);
         if Rc::strong_count(&self.block.cluster) > 1 {
             self.block.cluster = Rc::new(Cluster::new(launch));
         }
@@ -278,7 +253,7 @@ impl<'a> Machine<'a> {
                 &queue.threads,
             );
         }
-        let (shape, corner) = (self.cluster_shape(), position(index, self.cluster_counts()));
+        let (shape, corner) = (launch.cluster_shape(), position(index, launch.cluster_counts()));
         for rank in (0..launch.cluster_size()).rev() {
             let within = position(rank.into(), shape);
             let coordinates = std::array::from_fn(|axis| corner[axis] * shape[axis] + within[axis]);
@@ -306,10 +281,20 @@ impl<'a> Machine<'a> {
     #[inline]
     fn start(&mut self, turn: u64, id: BlockId, coordinates: [u32; 3], threads: &LaneSet) {
         (self.block.id, self.block.turn, self.block.coordinates) = (id, turn, coordinates);
-        self.block.restart(threads, self.geometry);
-        self.block.watched = self.detail == Detail::Operations
+        self.harvest.latest_turn = turn;
+        match self.context.options.gang.filter(|_| !self.is_whole()) {
+            Some(gang) => self.block.restart(&LaneSet::first_n(gang.threads_at(coordinates[0])), self.geometry),
+            None => self.block.restart(threads, self.geometry),
+        }
+        self.block.watched = self.detail >= Detail::Pauses
             || self.context.options.trial.is_some()
             || self.tracer.as_ref().is_some_and(|tracer| tracer.thread.block == id.index);
+        if let Some(following) = &mut self.harvest.following {
+            self.block.watched = true;
+            if !self.context.launch.is_serial() {
+                following.forget_blocks();
+            }
+        }
         self.prepare_local_memory();
     }
 
@@ -319,10 +304,12 @@ impl<'a> Machine<'a> {
         }
         let cluster = &self.block.cluster;
         cluster.ended.set(cluster.ended.get() | u32::from(cluster.shared.len() > 1) << (self.block.id.rank % 32));
+        if !self.block.faults.is_empty() {
+            self.weigh_faulty_block();
+        }
         self.hand_in();
         if self.observer.as_mut().is_some_and(|observer| !observer.leave()) {
-            self.context.last_turn.store(0, Relaxed);
-            self.halted = true;
+            self.abandon();
         }
         self.halted |= self.tracer.as_ref().is_some_and(|tracer| tracer.thread.block == self.block.id.index);
     }
@@ -400,53 +387,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn may_help(&self) -> bool {
+    pub(super) fn may_help(&self) -> bool {
         self.context.launch.is_serial()
-    }
-
-    /// Where the threads of all resident blocks are.
-    fn waits(&self, queue: &Queue) -> Vec<Wait> {
-        let interrupted = self.context.control.interrupt.load(Relaxed);
-        let mut waits: Vec<Wait> = Vec::new();
-        for block in std::iter::once(&self.block).chain(&queue.residents) {
-            for group in &block.groups {
-                let reason = match group.state {
-                    State::Asleep if !interrupted => WaitReason::Spinning,
-                    State::Ready | State::Asleep => WaitReason::Running,
-                    State::AtBarrier(_) => WaitReason::Barrier,
-                    State::AtCollective => WaitReason::WarpCollective,
-                };
-                let stack = block.stack_of(group.frame, block.waiting_site(group));
-                let (threads, first) = (
-                    group.lanes.count().into(),
-                    ThreadId { block: block.id.index, thread: group.lanes.first() as u32 },
-                );
-                match waits.iter_mut().find(|wait| wait.reason == reason && wait.stack == stack) {
-                    Some(wait) => (wait.threads, wait.first) = (wait.threads + threads, wait.first.min(first)),
-                    None => waits.push(Wait { stack, reason, threads, first }),
-                }
-            }
-        }
-        waits.sort_by_key(|wait| (wait.reason, wait.first));
-        waits
-    }
-
-    fn report_deadlock(&mut self, queue: &Queue) {
-        let waits = self.waits(queue);
-        let Some(Wait { stack, first, reason, .. }) = waits.first().cloned() else { return };
-        if self.polled_host && reason == WaitReason::Spinning {
-            return self
-                .stop(Stop::Unsupported { stack, what: "a kernel that waits for the host to change memory".into() });
-        }
-        let launch = self.context.launch;
-        let started = if self.may_help() { queue.claimed.start.min(queue.turns) } else { queue.turns };
-        let (resident_blocks, unstarted_blocks) =
-            (queue.residents.len() as u64 + 1, (queue.turns - started) * u64::from(launch.cluster_size()));
-        let block = queue.residents.iter().find(|block| block.id.index == first.block).unwrap_or(&self.block);
-        let mbarriers = self.stalled_mbarriers(block);
-        let deadlock = FaultKind::Deadlock(Deadlock { waits, resident_blocks, unstarted_blocks, mbarriers });
-        let entry = self.record(Key::Line("deadlock", 0), first.thread as usize, |_| (stack, deadlock));
-        self.block.faults[entry].fault.thread = first;
-        self.halt();
     }
 }

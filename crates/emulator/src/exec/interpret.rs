@@ -98,6 +98,7 @@ impl<'a> Machine<'a> {
                 self.set(op, Affine::uniform(element.extend(value & u64::MAX >> (64 - element.bytes() * 8))));
             }
             &Code::Special(special) => self.special(op, special),
+            Code::Screen => self.screen(op),
             &Code::Barrier(barrier) => return self.barrier(op, barrier),
             &Code::Loop(number) => return !self.run_natively(number),
             Code::Exit => {
@@ -176,11 +177,17 @@ impl<'a> Machine<'a> {
     /// Returns whether it has run the operation too, or `None` if the active threads do not go on.
     #[inline(never)]
     fn watch(&mut self, op: &'a Op) -> Option<bool> {
-        if let Code::Loop(_) = op.code {
+        if let Code::Loop(_) | Code::Screen = op.code {
+            if let Code::Screen = op.code {
+                self.record_op(op);
+            }
             return Some(false);
         }
-        if self.block.tainted {
+        if self.harvest.following.is_some() {
+            self.follow_numbers(op);
+        } else if self.block.tainted {
             self.propagate_taint(op);
+            self.count_followed();
         }
         if self.tracer.is_some() {
             self.trace(op);
@@ -191,6 +198,7 @@ impl<'a> Machine<'a> {
         self.record_op(op);
         match self.detail {
             _ if self.halted => None,
+            crate::Detail::Pauses => self.pause(op).then_some(false),
             crate::Detail::Operations => self.show_operation(op),
             _ => Some(false),
         }

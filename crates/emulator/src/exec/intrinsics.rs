@@ -5,8 +5,9 @@ use super::faults::BadAccess;
 use super::places::{Home, Place};
 use super::printf;
 use crate::code::{Intrinsic, Op};
-use crate::{AccessKind, FaultKind, HeapOrigin, LaneSet, ObjectKind, RefusedMalloc, Stop, Usage};
+use crate::{AccessKind, FaultKind, HeapCall, HeapOrigin, LaneSet, ObjectKind, RefusedMalloc, Stack, Stop, Usage};
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 const OUT_OF_MEMORY: u64 = 2;
 
@@ -59,7 +60,8 @@ impl<'a> Machine<'a> {
         for byte in 0..u64::from(size) {
             let at = self.stored_at(&place, lane, offset + byte);
             value |= storage.get(at, 1) << (byte * 8);
-            if self.context.options.uninit && storage.unwritten_bits(at, 1) != 0 {
+            let is_marked = self.may_be_marked(&place, || at..at + 1);
+            if is_marked || self.context.options.uninit && storage.unwritten_bits(at, 1) != 0 {
                 let taint = self.taint_in_memory(op, &place, lane, offset + byte, 1);
                 self.report_use(op, lane, taint, Usage::Printed);
             }
@@ -117,8 +119,11 @@ impl<'a> Machine<'a> {
         0
     }
 
-    fn origin(&self, op: &Op, lane: usize) -> HeapOrigin {
-        HeapOrigin { kernel: self.context.launch.kernel.clone(), stack: self.stack(op), thread: self.thread(lane) }
+    fn origin(&mut self, op: &Op, lane: usize) -> HeapOrigin {
+        let new =
+            |stack: &Stack| Arc::new(HeapCall { kernel: self.context.launch.kernel.clone(), stack: stack.clone() });
+        let stack = self.stack(op);
+        HeapOrigin { thread: self.thread(lane), call: self.heap_calls.entry(stack).or_insert_with_key(new).clone() }
     }
 
     fn malloc(&mut self, op: &Op, lane: usize, bytes: u64) -> u64 {
@@ -143,7 +148,14 @@ impl<'a> Machine<'a> {
     fn free(&mut self, op: &Op, lane: usize, address: u64) -> u64 {
         let object = self.context.memory.lookup(address);
         match object.filter(|block| block.kind() == ObjectKind::Heap && block.base() == address && !block.is_freed()) {
-            Some(block) => self.context.memory.heap_free(block, self.origin(op, lane)),
+            Some(block) => {
+                let release = self.origin(op, lane);
+                self.context.memory.heap_free(block, release);
+                self.harvest.written.remove(&block.id());
+                if let Some(observer) = &mut self.observer {
+                    observer.forget(block);
+                }
+            }
             None if address == 0 => {}
             None => {
                 _ = self.report(op, self.line_key("free", op), lane, |_| FaultKind::InvalidFree {

@@ -7,6 +7,7 @@ mod barriers;
 mod block;
 mod bulk;
 mod children;
+mod choice;
 mod collectives;
 mod compute;
 mod fast;
@@ -16,28 +17,37 @@ mod grid;
 mod images;
 mod interpret;
 mod intrinsics;
+mod locals;
 mod mbarriers;
 mod operations;
+mod pauses;
 mod places;
 mod printf;
 mod products;
+mod samples;
 mod schedule;
+mod screens;
 mod taint;
 mod tracer;
 mod transits;
+mod turns;
 mod visits;
+mod waits;
 
+pub use pauses::{Anchor, NextAccess, Paused, Unreadable};
+pub(crate) use places::identity_of;
+pub(crate) use taint::numbers::Following;
 pub use taint::suspects::SuspectWords;
 pub(crate) use taint::unwritten::{is_surveyed_later, survey};
 pub(crate) use tracer::Tracer;
 
 use crate::code::Program;
 use crate::collect::Collector;
-use crate::lanes::{Located, Offsets};
+use crate::lanes::{Lattices, Located, Offsets};
 use crate::memory::{Journal, Storage};
 use crate::{
-    Control, Detail, DeviceMemory, Geometry, Launch, Objection, Observer, RefusedMalloc, RunOptions, ShortcutCounts,
-    SiteId, Stop, Sync,
+    Control, Detail, DeviceMemory, Geometry, KnownFaults, Launch, Objection, Observer, RefusedMalloc, RunOptions,
+    ShortcutCounts, SiteId, Stop, Sync,
 };
 use block::Block;
 use rustc_hash::FxHashMap;
@@ -50,8 +60,17 @@ pub(crate) struct Context<'a> {
     memory: &'a DeviceMemory,
     pub options: RunOptions,
     control: Control<'a>,
+    pub known: &'a KnownFaults,
+    /// What faulty blocks have cost: the operations followed in them, or else how many gangs they were.
+    faulty_work: AtomicU64,
     /// In the run that follows the values that an observer doubts.
     pub suspects: Option<&'a SuspectWords>,
+    /// In the run that follows numbers. Its one core takes it.
+    pub following: std::sync::Mutex<Option<Box<Following>>>,
+    /// No others run, unless blocks can affect each other.
+    pub only_blocks: Option<&'a [u64]>,
+    /// Only these are taken, on one core.
+    pub turns: Option<std::ops::Range<u64>>,
     cores: usize,
     grid_workspace: u64,
     /// Clusters take their turns in order. A block outside a cluster counts as one.
@@ -74,7 +93,12 @@ impl<'a> Context<'a> {
             memory,
             options,
             control: *control,
+            known: &crate::sample::NO_FAULTS,
+            faulty_work: 0.into(),
             suspects: None,
+            following: None.into(),
+            only_blocks: None,
+            turns: None,
             cores,
             grid_workspace,
             next_turn: 0.into(),
@@ -101,7 +125,15 @@ pub(crate) struct Harvest {
     pub shortcuts: ShortcutCounts,
     pub suspects: SuspectWords,
     pub used_suspect: bool,
+    pub doubts: crate::Doubts,
+    pub following: Option<Box<Following>>,
     pub written: FxHashMap<u64, SiteId>,
+    /// How many accesses of threads have been judged since the first objection, if the run may end as a sample.
+    pub judged: Option<u64>,
+    pub cut: Option<crate::sample::Cut>,
+    pub latest_turn: u64,
+    pub is_abandoned: bool,
+    pub faulty_gangs: Vec<u64>,
 }
 
 pub(crate) struct Machine<'a> {
@@ -130,6 +162,9 @@ pub(crate) struct Machine<'a> {
     params: Option<Rc<Storage>>,
     /// Launches from device code whose arguments are being filled in, by the address of those.
     prepared: FxHashMap<u64, Launch>,
+    routes: collectives::Routes,
+    heap_calls: FxHashMap<crate::Stack, std::sync::Arc<crate::HeapCall>>,
+    lattices: Lattices,
     located: Option<Box<Located>>,
     offsets: Option<Box<Offsets>>,
     objections: Vec<Objection>,
@@ -145,6 +180,9 @@ impl Machine<'_> {
                 crate::bits(warps).for_each(|warp| exchanges[warp] = exchanges[warp].saturating_add(1));
             }
             _ => {}
+        }
+        if let Sync::Barrier = sync {
+            self.fast.waivers.end_interval();
         }
         self.fast.recorder.take_if(|recorder| !recorder.sync(sync));
         if let Some(observer) = &mut self.observer {

@@ -6,15 +6,23 @@ use crate::code::{Code, Op};
 use crate::lanes::Reg;
 
 impl<'a> Machine<'a> {
-    fn values_of(&self, regs: &[Reg]) -> Vec<Vec<u64>> {
-        let (registers, active) = (&self.block.frame.registers, &self.block.active);
-        let value = |reg, thread| if active.contains(thread) { registers.get(reg, thread) } else { 0 };
-        regs.iter().map(|&reg| (0..self.geometry.threads).map(|thread| value(reg, thread)).collect()).collect()
+    fn values_of(&mut self, regs: &[Reg]) -> Vec<Vec<u64>> {
+        let (registers, geometry) = (&mut self.block.frame.registers, self.geometry);
+        let all = |&reg| {
+            let mut values = Vec::with_capacity(geometry.warps() * 32);
+            (0..geometry.warps()).for_each(|warp| values.extend_from_slice(&registers.warp(reg, warp)));
+            values.truncate(geometry.threads);
+            values
+        };
+        regs.iter().map(all).collect()
     }
 
     /// Runs the operation first if it only computes or loads, so that its results can be shown. Returns whether it has
     /// run, or `None` if the active threads do not go on.
     pub(super) fn show_operation(&mut self, op: &'a Op) -> Option<bool> {
+        if !self.observer.as_ref()?.watches(op.site) {
+            return Some(false);
+        }
         let inputs = self.values_of(&op.inputs);
         let has_run = match &op.code {
             Code::Lane(lane) => {

@@ -4,7 +4,7 @@ use super::Machine;
 use super::block::storage;
 use crate::address::{self, DEPTHS, SharedWindows, Window};
 use crate::memory::Storage;
-use crate::{Object, ObjectKind, Problem, Target};
+use crate::{Object, ObjectKind, Problem, Region, Target};
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -33,6 +33,7 @@ pub(super) struct Place<'a> {
 }
 
 /// Keeps a place's bytes at hand without borrowing the machine.
+#[derive(Clone)]
 pub(super) enum Held<'a> {
     Borrowed(&'a Storage),
     Counted(Rc<Storage>),
@@ -65,7 +66,7 @@ impl<'a> Machine<'a> {
             Window::Shared => {
                 self.resolve_shared(address.checked_sub(address::SHARED)?.try_into().ok()?, address::SHARED)
             }
-            Window::Local { array, depth } => self.resolve_local(array, depth),
+            Window::Local { array, depth } => self.resolve_local(self.block.frame.id, array, depth),
             Window::Params => Some(Place {
                 home: Home::Params,
                 base: address::PARAMS,
@@ -89,9 +90,10 @@ impl<'a> Machine<'a> {
         })
     }
 
-    fn resolve_local(&self, array: usize, depth: u32) -> Option<Place<'a>> {
+    /// As a thread sees it that is in the frame `from`.
+    pub(super) fn resolve_local(&self, from: u32, array: usize, depth: u32) -> Option<Place<'a>> {
         let layout = self.program.arrays.get(array)?;
-        let mut frames = self.block.chain(self.block.frame.id, 0).map(|(frame, _)| frame);
+        let mut frames = self.block.chain(from, 0).map(|(frame, _)| frame);
         let owner = frames.find(|frame| frame.depth % DEPTHS == depth && frame.index == layout.function);
         let home = Home::Local { array: array as u32, start: owner.map(|frame| frame.local_start + layout.offset) };
         Some(Place { home, base: address::frame_base(array, depth) + layout.offset, size: layout.bytes })
@@ -162,7 +164,26 @@ impl<'a> Machine<'a> {
     }
 }
 
-impl Place<'_> {
+pub(crate) fn identity_of(region: Region) -> u64 {
+    match region {
+        Region::Global(object) => {
+            object.heap_origin().map_or(object.id(), |origin| 4 << 60 | u64::from(origin.stack[0].0))
+        }
+        Region::Shared { variable, .. } => 1 << 60 | u64::from(variable),
+    }
+}
+
+impl<'a> Place<'a> {
+    /// `None` for what only one thread can reach, or none can change.
+    #[inline(always)]
+    pub fn region(&self) -> Option<Region<'a>> {
+        match self.home {
+            Home::Object(object) => Some(Region::Global(object)),
+            Home::Shared { rank, variable } => Some(Region::Shared { rank, variable }),
+            Home::Local { .. } | Home::Params => None,
+        }
+    }
+
     /// Tells apart the storages of one block.
     pub fn storage_key(&self) -> u64 {
         match self.home {
@@ -176,10 +197,8 @@ impl Place<'_> {
     /// Equal for what the source code treats as one array, such as the blocks from one `malloc` in a kernel.
     pub fn identity(&self) -> u64 {
         match self.home {
-            Home::Object(object) => {
-                object.heap_origin().map_or(object.id(), |origin| 4 << 60 | u64::from(origin.stack[0].0))
-            }
-            Home::Shared { variable, .. } => 1 << 60 | u64::from(variable),
+            Home::Object(object) => identity_of(Region::Global(object)),
+            Home::Shared { rank, variable } => identity_of(Region::Shared { rank, variable }),
             Home::Local { array, .. } => 2 << 60 | u64::from(array),
             Home::Params => 3 << 60,
         }

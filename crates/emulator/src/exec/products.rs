@@ -2,6 +2,7 @@
 
 use super::Machine;
 use super::taint::Taint;
+use super::taint::numbers::in_format;
 use super::transits::joined;
 use crate::code::{Op, Product};
 use crate::lanes::Reg;
@@ -105,7 +106,7 @@ impl<'a> Machine<'a> {
             for (offset, into) in offsets.iter().zip(bytes.chunks_exact_mut(UNIT)) {
                 offset.inspect(|&offset| storage.read(offset, into));
             }
-            if self.context.options.uninit && ranges.iter().any(|range| storage.has_unwritten(range.clone())) {
+            if ranges.iter().any(|range| self.may_be_tainted(place, range.clone())) {
                 taints.resize(units.len() * UNIT / row_bytes, Taint::CLEAN);
                 for (unit, offset) in offsets.iter().enumerate().filter_map(|(unit, offset)| Some((unit, (*offset)?))) {
                     for pair in 0..UNIT / 2 {
@@ -128,7 +129,7 @@ impl<'a> Machine<'a> {
         [rows, columns]: [&[Taint]; 2],
         keeps: bool,
     ) {
-        let taints = &mut self.block.frame.taints;
+        let (taints, follows_numbers) = (&mut self.block.frame.taints, self.harvest.following.is_some());
         for (register, &reg) in op.outputs.iter().enumerate() {
             for lane in bits(self.block.active.word(warp)) {
                 let (row, column, count) = form.place(lane, register);
@@ -137,7 +138,9 @@ impl<'a> Machine<'a> {
                     let sources = [rows.get(row), columns.get(column + part)];
                     if let Some(source) = sources.into_iter().flatten().find(|taint| taint.bits != 0) {
                         let bits = if count == 1 { u32::MAX.into() } else { 0xffff << (16 * part) };
-                        sum = Taint { bits: sum.bits | bits, origin: source.origin, computed: true };
+                        let format = if count == 1 { isa::Format::F32 } else { isa::Format::F16 };
+                        let origin = if follows_numbers { in_format(source.origin, format) } else { source.origin };
+                        sum = Taint { bits: sum.bits | bits, origin, computed: true };
                     }
                 }
                 taints.set(reg, warp * 32 + lane, sum);

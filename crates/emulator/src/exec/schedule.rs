@@ -141,7 +141,10 @@ impl Block<'_> {
             for (frame, pc) in self.chain(group.frame, group.pc) {
                 let live = frame.function.live[frame.function.ops[pc].segment as usize].iter();
                 for reg in live.filter(|&reg| frame.function.steering.contains(reg)) {
-                    group.lanes.iter().for_each(|lane| hasher.write_u64(frame.registers.get(reg as Reg, lane)));
+                    match frame.registers.affine(reg as Reg) {
+                        Some(formula) => formula.hash(&mut hasher),
+                        None => group.lanes.for_each(|lane| hasher.write_u64(frame.registers.get(reg as Reg, lane))),
+                    }
                 }
             }
         }
@@ -154,6 +157,7 @@ impl Machine<'_> {
         if let Some(observer) = &mut self.observer {
             observer.enter(self.block.id);
         }
+        self.fast.waivers.end_interval();
         if self.block.groups.is_empty() {
             if self.context.control.interrupt.load(Relaxed) {
                 self.block.park_active(0, State::Ready);

@@ -2,7 +2,8 @@
 
 use super::Machine;
 use super::access::kind_of;
-use crate::code::{Code, Function, Memory, Op};
+use super::collectives::shuffle_source;
+use crate::code::{Code, Collective, Function, Memory, Op};
 use crate::lanes::Reg;
 use crate::{AccessKind, Branch, Fault, SiteId, Step, StepAccess, ThreadId, Trace};
 use rustc_hash::FxHashMap;
@@ -24,11 +25,21 @@ pub(crate) struct Tracer<'a> {
     joins: FxHashMap<usize, Vec<Option<usize>>>,
     /// The last step's results, which are read once it has run.
     pending: Option<(u32, &'a [Reg])>,
-    /// By storage and byte: the last store's site and thread, and its step if the thread is the traced one.
-    writers: FxHashMap<(u64, u64), (SiteId, ThreadId, Option<usize>)>,
+    /// By storage and byte.
+    writers: FxHashMap<(u64, u64), LastStore>,
     /// The objects whose stores are left out of `writers`, as the kernel seems not to read them.
     unread: Vec<u64>,
     work: u64,
+    time: u64,
+}
+
+#[derive(Clone, Copy)]
+struct LastStore {
+    site: SiteId,
+    thread: ThreadId,
+    time: u64,
+    /// If the thread is the traced one.
+    step: Option<usize>,
 }
 
 struct OpenBranch {
@@ -58,6 +69,7 @@ impl<'a> Tracer<'a> {
             writers: FxHashMap::default(),
             unread,
             work: 0,
+            time: 0,
         }
     }
 
@@ -99,6 +111,7 @@ impl<'a> Machine<'a> {
             _ => {}
         }
         tracer.work += 1;
+        tracer.time += 1;
         self.halted |= tracer.work > MAX_WORK || tracer.writers.len() > MAX_WRITTEN_BYTES;
         self.tracer = Some(tracer);
     }
@@ -109,7 +122,8 @@ impl<'a> Machine<'a> {
             if self.byte_key(op, memory, writer, 0).is_some_and(|(object, _)| !tracer.unread.contains(&object)) {
                 let step = tracer.trace.steps.len().checked_sub(1).filter(|_| writer == traced);
                 let bytes = (0..memory.size.into()).filter_map(|byte| self.byte_key(op, memory, writer, byte));
-                tracer.writers.extend(bytes.map(|key| (key, (op.site, self.thread(writer), step))));
+                let store = LastStore { site: op.site, thread: self.thread(writer), time: tracer.time, step };
+                tracer.writers.extend(bytes.map(|key| (key, store)));
                 tracer.work += u64::from(memory.size);
             }
         }
@@ -147,6 +161,13 @@ impl<'a> Machine<'a> {
         })
     }
 
+    fn partner_of(&self, op: &Op, lane: usize) -> Option<u32> {
+        let Code::Collective(Collective::Shuffle(mode)) = op.code else { return None };
+        let [selector, control] = [2, 3].map(|input| self.block.frame.registers.get(op.regs[input], lane) as u32);
+        let own = lane as u32 % 32;
+        Some(lane as u32 - own + shuffle_source(mode, own, selector, control).unwrap_or(own))
+    }
+
     fn add_step(&self, tracer: &mut Tracer<'a>, op: &'a Op, lane: usize, under: Option<usize>) {
         let frame = &self.block.frame;
         let access = op.code.memory().map(|memory| {
@@ -158,15 +179,17 @@ impl<'a> Machine<'a> {
                 .byte_key(op, memory, lane, 0)
                 .and_then(|key| tracer.writers.get(&key))
                 .filter(|_| kind != AccessKind::Write);
-            let (stored_by, last_writer) =
-                (writer.and_then(|writer| writer.2), writer.map(|writer| (writer.0, writer.1)));
-            Box::new(StepAccess { kind, address, size: memory.size, target, stored_by, last_writer })
+            let (stored_by, written_at) = (writer.and_then(|store| store.step), writer.map(|store| store.time));
+            let last_writer = writer.map(|store| (store.site, store.thread));
+            Box::new(StepAccess { kind, address, size: memory.size, target, stored_by, last_writer, written_at })
         });
         tracer.pending = Some((frame.id, if matches!(op.code, Code::Call(_)) { &[] } else { &op.outputs }));
         let argument_offset = if let Code::Argument { offset, .. } = op.code { Some(offset) } else { None };
         tracer.trace.steps.push(Step {
             site: op.site,
+            time: tracer.time,
             depth: frame.depth,
+            partner: self.partner_of(op, lane),
             outputs: Vec::new(),
             branch: self.branch_of(op, lane),
             under,

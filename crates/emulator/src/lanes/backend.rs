@@ -12,7 +12,9 @@ use std::sync::LazyLock;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Backend(usize);
 
-const NAMES: [(&str, &str); 3] = [("portable", "portable"), ("avx2", "AVX2"), ("avx512", "AVX-512")];
+/// Every AArch64 processor has NEON, so the compiler uses it for the portable loops.
+const BASELINE: &str = if cfg!(target_arch = "aarch64") { "NEON" } else { "portable" };
+const NAMES: [(&str, &str); 3] = [("portable", BASELINE), ("avx2", "AVX2"), ("avx512", "AVX-512")];
 
 impl Backend {
     pub fn available() -> impl Iterator<Item = Self> {
@@ -62,6 +64,21 @@ pub(crate) fn default_float_mode<T>(work: impl FnOnce() -> T) -> T {
         // SAFETY: writes four bytes to a local.
         unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &mut saved.0, options(nostack)) }
         drop(Mode(0x1f80));
+        saved
+    };
+    #[cfg(target_arch = "aarch64")]
+    let _restore = {
+        struct Mode(u64);
+        impl Drop for Mode {
+            fn drop(&mut self) {
+                // SAFETY: the value is the default mode, or one read from this register.
+                unsafe { std::arch::asm!("msr fpcr, {}", in(reg) self.0, options(nostack)) }
+            }
+        }
+        let mut saved = Mode(0);
+        // SAFETY: it only reads a register.
+        unsafe { std::arch::asm!("mrs {}, fpcr", out(reg) saved.0, options(nostack)) }
+        drop(Mode(0));
         saved
     };
     work()
@@ -116,18 +133,32 @@ pub(super) trait Vector {
         unsafe { Self::scatter(to, &std::array::from_fn(|lane| lane as u32 * 4), values, mask) }
     }
 
-    /// Reads 16 words that are 16 bytes apart, as when each thread takes four in a row.
+    /// As `write`, for a register, whose other lanes may be written back as they are. Masked stores are slow on AMD's
+    /// processors.
     #[inline(always)]
-    unsafe fn read_fourths(from: *const u8) -> Half {
-        // SAFETY: the same lanes at the same addresses.
-        unsafe { Self::gather(from, &std::array::from_fn(|lane| lane as u32 * 16), u16::MAX) }
+    unsafe fn blend(to: *mut u8, values: Half, mask: u16) {
+        // SAFETY: all sixteen lanes are valid.
+        let to = unsafe { &mut *to.cast::<Half>() };
+        for lane in 0..16 {
+            let taken = u32::from(u32::from(mask) & 1 << lane != 0).wrapping_neg();
+            to[lane] = values[lane] & taken | to[lane] & !taken;
+        }
     }
 
+    /// For each lane, the value of the lane that its source names, modulo 32.
     #[inline(always)]
-    unsafe fn write_fourths(to: *mut u8, values: Half) {
-        // SAFETY: the same lanes at the same addresses.
-        unsafe { Self::scatter(to, &std::array::from_fn(|lane| lane as u32 * 16), values, u16::MAX) }
+    unsafe fn permute(values: &[u32; 32], sources: &[u32; 32]) -> [u32; 32] {
+        std::array::from_fn(|lane| values[sources[lane] as usize % 32])
     }
+
+    /// A bit for each lane whose offset is `step` more than that of the lane before it. The first means nothing.
+    #[inline(always)]
+    unsafe fn steps(offsets: &[u32; 32], step: u32) -> u32 {
+        (1..32).fold(0, |word, lane| word | u32::from(offsets[lane].wrapping_sub(offsets[lane - 1]) == step) << lane)
+    }
+
+    /// Whether `gather` beats sixteen loads.
+    const GATHERS_FAST: bool = false;
 
     /// Offsets are signed.
     #[inline(always)]
@@ -152,6 +183,18 @@ pub(super) trait Vector {
 #[inline(always)]
 pub(super) fn displaced<T>(base: *const u8, offset: u32) -> *mut T {
     base.wrapping_offset(offset as i32 as isize).cast_mut().cast()
+}
+
+/// Asks the processor to fetch bytes that will soon be needed. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T1>(address.cast())
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 pub(super) struct Portable;
@@ -208,14 +251,71 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn blend(to: *mut u8, values: Half, mask: u16) {
+        // SAFETY: all sixteen lanes are valid, and a register is aligned.
+        unsafe {
+            let signs = transmute::<[__m256i; 2], [__m256; 2]>(Self::signs(mask));
+            let values = transmute::<Half, [__m256; 2]>(values);
+            for half in 0..2 {
+                let to = to.cast::<__m256>().add(half);
+                // Volatile, or the compiler makes a masked store of it after all.
+                to.write_volatile(_mm256_blendv_ps(to.read(), values[half], signs[half]));
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn steps(offsets: &[u32; 32], step: u32) -> u32 {
+        // SAFETY: plain numbers of equal size.
+        unsafe {
+            let (rotation, step) = (_mm256_setr_epi32(7, 0, 1, 2, 3, 4, 5, 6), _mm256_set1_epi32(step as i32));
+            let (mut word, mut last) = (0, step);
+            for (index, own) in transmute::<[u32; 32], [__m256i; 4]>(*offsets).into_iter().enumerate() {
+                let rotated = _mm256_permutevar8x32_epi32(own, rotation);
+                let expected = _mm256_add_epi32(_mm256_blend_epi32::<1>(rotated, last), step);
+                let follows = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(own, expected)));
+                (word, last) = (word | (follows as u32) << (8 * index), rotated);
+            }
+            word
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn permute(values: &[u32; 32], sources: &[u32; 32]) -> [u32; 32] {
+        // SAFETY: plain numbers of equal size.
+        unsafe {
+            let [a, b, c, d] = transmute::<[u32; 32], [__m256; 4]>(*values);
+            let mut moved = [a; 4];
+            for (moved, from) in moved.iter_mut().zip(transmute::<[u32; 32], [__m256i; 4]>(*sources)) {
+                let is_odd = _mm256_castsi256_ps(_mm256_slli_epi32::<28>(from));
+                let is_upper = _mm256_castsi256_ps(_mm256_slli_epi32::<27>(from));
+                let lower =
+                    _mm256_blendv_ps(_mm256_permutevar8x32_ps(a, from), _mm256_permutevar8x32_ps(b, from), is_odd);
+                let upper =
+                    _mm256_blendv_ps(_mm256_permutevar8x32_ps(c, from), _mm256_permutevar8x32_ps(d, from), is_odd);
+                *moved = _mm256_blendv_ps(lower, upper, is_upper);
+            }
+            transmute(moved)
+        }
+    }
+
+    #[inline(always)]
     unsafe fn gather(from: *const u8, offsets: &Half, mask: u16) -> Half {
         // SAFETY: masked-off lanes are not accessed.
         unsafe {
             let ([low, high], offsets) = (Self::signs(mask), transmute::<Half, [__m256i; 2]>(*offsets));
             let zero = _mm256_setzero_si256();
             transmute([
-                _mm256_mask_i32gather_epi32::<1>(zero, from.cast(), offsets[0], low),
-                _mm256_mask_i32gather_epi32::<1>(zero, from.cast(), offsets[1], high),
+                if mask & 0xff == 0 {
+                    zero
+                } else {
+                    _mm256_mask_i32gather_epi32::<1>(zero, from.cast(), offsets[0], low)
+                },
+                if mask >> 8 == 0 {
+                    zero
+                } else {
+                    _mm256_mask_i32gather_epi32::<1>(zero, from.cast(), offsets[1], high)
+                },
             ])
         }
     }
@@ -223,6 +323,8 @@ impl Vector for Avx2 {
 
 #[cfg(target_arch = "x86_64")]
 impl Vector for Avx512 {
+    const GATHERS_FAST: bool = true;
+
     #[inline(always)]
     unsafe fn pack(flags: [u32; 32]) -> u32 {
         // SAFETY: plain integers of equal size.
@@ -245,45 +347,33 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    unsafe fn blend(to: *mut u8, values: Half, mask: u16) {
+        // SAFETY: it touches fewer lanes than it may.
+        unsafe { Self::write(to, values, mask) }
+    }
+
+    #[inline(always)]
+    unsafe fn steps(offsets: &[u32; 32], step: u32) -> u32 {
+        // SAFETY: a processor with AVX-512 has AVX2.
+        unsafe { Avx2::steps(offsets, step) }
+    }
+
+    #[inline(always)]
+    unsafe fn permute(values: &[u32; 32], sources: &[u32; 32]) -> [u32; 32] {
+        // SAFETY: plain integers of equal size.
+        unsafe {
+            let [low, high] = transmute::<[u32; 32], [__m512i; 2]>(*values);
+            let [first, second] = transmute::<[u32; 32], [__m512i; 2]>(*sources);
+            transmute([_mm512_permutex2var_epi32(low, first, high), _mm512_permutex2var_epi32(low, second, high)])
+        }
+    }
+
+    #[inline(always)]
     unsafe fn gather(from: *const u8, offsets: &Half, mask: u16) -> Half {
         // SAFETY: masked-off lanes are not accessed.
         unsafe {
             let offsets = transmute::<Half, __m512i>(*offsets);
             transmute(_mm512_mask_i32gather_epi32::<1>(_mm512_setzero_si512(), mask, offsets, from.cast()))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn read_fourths(from: *const u8) -> Half {
-        // SAFETY: the masks leave the words between untouched.
-        unsafe {
-            let picks = _mm512_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28, 0, 4, 8, 12, 16, 20, 24, 28);
-            let (a, b) =
-                (_mm512_maskz_loadu_epi32(0x1111, from.cast()), _mm512_maskz_loadu_epi32(0x1111, displaced(from, 64)));
-            let (c, d) = (
-                _mm512_maskz_loadu_epi32(0x1111, displaced(from, 128)),
-                _mm512_maskz_loadu_epi32(0x1111, displaced(from, 192)),
-            );
-            transmute(_mm512_mask_blend_epi32(
-                0xff00,
-                _mm512_permutex2var_epi32(a, picks, b),
-                _mm512_permutex2var_epi32(c, picks, d),
-            ))
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn write_fourths(to: *mut u8, values: Half) {
-        for line in 0..4 {
-            // SAFETY: the mask leaves the words between untouched.
-            unsafe {
-                let picks = transmute::<Half, __m512i>(std::array::from_fn(|lane| line * 4 + lane as u32 / 4));
-                _mm512_mask_storeu_epi32(
-                    displaced(to, line * 64),
-                    0x1111,
-                    _mm512_permutexvar_epi32(picks, transmute::<Half, __m512i>(values)),
-                );
-            }
         }
     }
 

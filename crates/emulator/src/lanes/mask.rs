@@ -74,7 +74,8 @@ impl LaneSet {
     }
 
     pub fn count(&self) -> u32 {
-        self.warps().map(|warp| self.word(warp).count_ones()).sum()
+        // The baseline processor has no instruction to count bits, and most warps are whole.
+        self.warps().map(|warp| self.word(warp)).map(|word| if word == u32::MAX { 32 } else { word.count_ones() }).sum()
     }
 
     #[inline]

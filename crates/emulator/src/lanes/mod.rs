@@ -2,12 +2,17 @@
 
 mod affine;
 mod backend;
+mod bitmap;
 mod geometry;
 mod halves;
+mod lattice;
+mod locate;
 mod mask;
 mod math;
+mod moves;
 pub(crate) mod ops;
 mod pattern;
+mod probes;
 mod registers;
 mod stripe;
 mod sweep;
@@ -17,17 +22,21 @@ mod tiles;
 mod transfer;
 
 pub(crate) use affine::{Affine, Compare, Rule};
-pub(crate) use backend::default_float_mode;
 pub use backend::vector_backend;
+pub(crate) use backend::{default_float_mode, prefetch};
+pub use bitmap::words_of;
 pub(crate) use geometry::Extent;
 pub use geometry::Geometry;
+pub(crate) use lattice::Lattices;
+pub(crate) use locate::Located;
 pub use mask::{LaneSet, bits};
+pub(crate) use moves::Sources;
+pub(crate) use pattern::Offsets;
 pub use pattern::{Layout, Pattern};
-pub(crate) use pattern::{Offsets, words_of};
 pub(crate) use registers::{Class, Reg, Registers};
 pub use stripe::Stripe;
 pub(crate) use sweep::LaneOp;
 pub(crate) use tiles::Tile;
-pub(crate) use transfer::{Element, Located};
+pub(crate) use transfer::Element;
 
 pub const MAX_THREADS: usize = 1024;

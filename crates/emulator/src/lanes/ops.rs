@@ -90,15 +90,16 @@ lane_ops! {
     LE_S64, Rule::Compare(AtMost, true), |a: i64, b: i64| -> bool { a <= b }
     MIN_S64, Rule::Minimum(true), |a: i64, b: i64| -> i64 { a.min(b) }
     MAX_S64, Rule::Maximum(true), |a: i64, b: i64| -> i64 { a.max(b) }
-    ADD_F64, Rule::None, |a: f64, b: f64| -> f64 { a + b }
-    SUB_F64, Rule::None, |a: f64, b: f64| -> f64 { a - b }
-    MUL_F64, Rule::None, |a: f64, b: f64| -> f64 { a * b }
-    DIV_F64, Rule::None, |a: f64, b: f64| -> f64 { a / b }
-    FMA_F64, Rule::None, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }
-    FMS_F64, Rule::None, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, -c) }
-    FNMA_F64, Rule::None, |a: f64, b: f64, c: f64| -> f64 { (-a).mul_add(b, c) }
-    SQRT_F64, Rule::None, |a: f64| -> f64 { a.sqrt() }
+    ADD_F64, Rule::None, |a: f64, b: f64| -> f64 { as_on_gpu(a + b, [a, b]) }
+    SUB_F64, Rule::None, |a: f64, b: f64| -> f64 { as_on_gpu(a - b, [a, b]) }
+    MUL_F64, Rule::None, |a: f64, b: f64| -> f64 { as_on_gpu(a * b, [a, b]) }
+    DIV_F64, Rule::None, |a: f64, b: f64| -> f64 { as_on_gpu(a / b, [a, b]) }
+    FMA_F64, Rule::None, |a: f64, b: f64, c: f64| -> f64 { as_on_gpu(a.mul_add(b, c), [a, b, c]) }
+    FMS_F64, Rule::None, |a: f64, b: f64, c: f64| -> f64 { as_on_gpu(a.mul_add(b, -c), [a, b, c]) }
+    FNMA_F64, Rule::None, |a: f64, b: f64, c: f64| -> f64 { as_on_gpu((-a).mul_add(b, c), [a, b, c]) }
+    SQRT_F64, Rule::None, |a: f64| -> f64 { as_on_gpu(a.sqrt(), [a]) }
     RCP_F64, Rule::None, |a: f64| -> f64 { 1.0 / a }
+    RCP_ROUGH_F64, Rule::None, |a: u64| -> u64 { rough_reciprocal(a) }
     EQ_F64, Rule::None, |a: f64, b: f64| -> bool { a == b }
     LT_F64, Rule::None, |a: f64, b: f64| -> bool { a < b }
     LE_F64, Rule::None, |a: f64, b: f64| -> bool { a <= b }
@@ -173,6 +174,16 @@ lane_ops! {
     ABS_F64, Rule::None, |a: f64| -> u64 { if a.is_nan() { a.to_bits() | 1 << 51 } else { a.to_bits() << 1 >> 1 } }
     FUNNEL_LEFT, Rule::None, |a: u32, b: u32, c: u32| -> u32 { b << (c % 32) | a.unbounded_shr(32 - c % 32) }
     FUNNEL_RIGHT, Rule::None, |a: u32, b: u32, c: u32| -> u32 { a >> (c % 32) | b.unbounded_shl(32 - c % 32) }
+    PERMUTE_BYTES, Rule::None, |a: u32, b: u32, c: u32| -> u32 { permuted_bytes(a, b, c) }
+    DOT_UU, Rule::None, |a: u32, b: u32, c: u32| -> u32 { dot_of_bytes([a, b, c], [false, false]) }
+    DOT_US, Rule::None, |a: u32, b: u32, c: u32| -> u32 { dot_of_bytes([a, b, c], [false, true]) }
+    DOT_SU, Rule::None, |a: u32, b: u32, c: u32| -> u32 { dot_of_bytes([a, b, c], [true, false]) }
+    DOT_SS, Rule::None, |a: u32, b: u32, c: u32| -> u32 { dot_of_bytes([a, b, c], [true, true]) }
+    F64_FROM_U64, Rule::None, |a: u64| -> f64 { double_of_halves(((a >> 32) as u32).into(), a as u32) }
+    F64_FROM_S64, Rule::None, |a: i64| -> f64 { double_of_halves(((a >> 32) as i32).into(), a as u32) }
+    ROUND_F64, Rule::None, |a: f64| -> f64 { a.round_ties_even() }
+    FLOOR_F64, Rule::None, |a: f64| -> f64 { a.floor() }
+    CEIL_F64, Rule::None, |a: f64| -> f64 { a.ceil() }
     MUL_U24, Rule::None, |a: u32, b: u32| -> u32 { (a << 8 >> 8).wrapping_mul(b << 8 >> 8) }
     MUL_S24, Rule::None, |a: i32, b: i32| -> i32 { (a << 8 >> 8).wrapping_mul(b << 8 >> 8) }
 }

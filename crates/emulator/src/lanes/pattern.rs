@@ -17,7 +17,7 @@ impl Default for Offsets {
 pub enum Layout<'a> {
     /// The thread at (x, y) is at `start + dx * x + dy * y`. Within 16 aligned lanes, that is a step of `dx`.
     Strided { start: i64, dx: i64, dy: i64 },
-    /// Lane `n` is at `origin + offsets[n]`.
+    /// Lane `n` is at `origin + offsets[n]`, which may wrap.
     Scattered { origin: u64, offsets: &'a [u32] },
 }
 
@@ -32,6 +32,8 @@ pub struct Pattern<'a> {
     pub(super) ascends: bool,
     /// The first lane, if the lanes from there on are known to fill `span` side by side.
     pub(super) run: Option<u16>,
+    /// For a scattered pattern, by warp: lanes whose bytes are known to come right after those of the lane before.
+    pub(super) follows: Option<&'a [u32; 32]>,
 }
 
 impl<'a> Pattern<'a> {
@@ -50,28 +52,44 @@ impl<'a> Pattern<'a> {
         let bounds = offset.bounds(Class::Wide, false, extent)?;
         let (dx, dy) = match (extent.across, extent.down) {
             (0, 0) => (0, 0),
-            (0, _) => (offset.dy, offset.dy),
+            (0, _) if geometry.width() == 1 => (offset.dy, offset.dy),
+            // A column. Its step along a row is free, and this one shows that rows do not meet.
+            (0, _) if offset.dx == 0 && extent.deep == 0 => {
+                (offset.dy * (geometry.threads as i64 / geometry.width()), offset.dy)
+            }
             (_, 0) => (offset.dx, offset.dx * geometry.width()),
             _ => (offset.dx, offset.dy),
         };
         let span = bounds.low as u64..bounds.high as u64 + u64::from(size);
-        let regular = (dy == dx * geometry.width() || geometry.width() % 16 == 0) && dx.unsigned_abs() < LONGEST_STEP;
+        let planes_follow = extent.deep == 0 || offset.dz == dy * geometry.height();
+        let regular = (dy == dx * geometry.width() || geometry.width() % 16 == 0)
+            && planes_follow
+            && dx.unsigned_abs() < LONGEST_STEP;
         (regular && span.end <= limit).then(|| {
-            let start = Affine::through(bounds.corner, dx, dy, extent).base as i64;
-            Self { lanes, geometry, layout: Layout::Strided { start, dx, dy }, size, span, ascends: false, run: None }
+            let start = bounds.corner - dx * extent.x - dy * (extent.y + extent.z * geometry.height());
+            Self {
+                lanes,
+                geometry,
+                layout: Layout::Strided { start, dx, dy },
+                size,
+                span,
+                ascends: false,
+                run: None,
+                follows: None,
+            }
         })
     }
 
     /// All lanes at the same bytes, however many. It is for observers, and no transfer is given it.
-    pub(crate) fn of_range(lanes: &'a LaneSet, geometry: &'a Geometry, span: Range<u64>) -> Self {
+    pub fn of_range(lanes: &'a LaneSet, geometry: &'a Geometry, span: Range<u64>) -> Self {
         let (layout, size) =
             (Layout::Strided { start: span.start as i64, dx: 0, dy: 0 }, (span.end - span.start) as u32);
-        Self { lanes, geometry, layout, size, span, ascends: false, run: None }
+        Self { lanes, geometry, layout, size, span, ascends: false, run: None, follows: None }
     }
 
     /// For observers that have copied a pattern's parts, to look at it later. No transfer accepts the result.
     pub fn recalled(lanes: &'a LaneSet, geometry: &'a Geometry, layout: Layout<'a>, size: u32) -> Self {
-        Self { lanes, geometry, layout, size, span: 0..u64::MAX, ascends: false, run: None }
+        Self { lanes, geometry, layout, size, span: 0..u64::MAX, ascends: false, run: None, follows: None }
     }
 
     /// Learns whether it is one run of bytes, which pays if it is used many times.
@@ -119,8 +137,11 @@ impl<'a> Pattern<'a> {
     #[inline]
     pub fn offset(&self, lane: usize) -> u64 {
         match self.layout {
-            Layout::Strided { start, dx, dy } => Affine { base: start as u64, dx, dy }.at(self.geometry.position(lane)),
-            Layout::Scattered { origin, offsets } => origin + u64::from(offsets[lane]),
+            Layout::Strided { start, dx, dy } => {
+                let (x, y) = self.geometry.position(lane);
+                start.wrapping_add(dx.wrapping_mul(x)).wrapping_add(dy.wrapping_mul(y)) as u64
+            }
+            Layout::Scattered { origin, offsets } => origin.wrapping_add(offsets[lane].into()),
         }
     }
 
@@ -130,15 +151,19 @@ impl<'a> Pattern<'a> {
         match self.layout {
             Layout::Scattered { origin, offsets } => self.lanes.for_each(
                 #[inline(always)]
-                |lane| visit(lane, origin + u64::from(offsets[lane])),
+                |lane| visit(lane, origin.wrapping_add(offsets[lane].into())),
             ),
             Layout::Strided { start, dx: 0, dy: 0 } => self.lanes.for_each(
                 #[inline(always)]
                 |lane| visit(lane, start as u64),
             ),
-            Layout::Strided { .. } => self.lanes.for_each(
+            Layout::Strided { dx, .. } => self.for_each_start(
                 #[inline(always)]
-                |lane| visit(lane, self.offset(lane)),
+                |first, mask, start| {
+                    for lane in bits(mask.into()) {
+                        visit(first + lane, (start as i64 + dx * lane as i64) as u64);
+                    }
+                },
             ),
         }
     }
@@ -191,98 +216,41 @@ impl<'a> Pattern<'a> {
         }
     }
 
+    /// Whether `for_each_run` is likely to find long runs.
+    #[inline]
+    pub fn has_runs(&self) -> bool {
+        match self.layout {
+            Layout::Strided { dx, .. } => dx == i64::from(self.size),
+            Layout::Scattered { .. } => self
+                .follows
+                .is_some_and(|follows| follows[self.lanes.first() / 32] | follows[self.lanes.last() / 32] != 0),
+        }
+    }
+
+    /// Calls `visit` with the bytes of each lane, or of several that lie side by side.
+    #[inline(always)]
+    pub fn for_each_run(&self, mut visit: impl FnMut(Range<u64>)) {
+        let dense = match self.layout {
+            Layout::Strided { dx, .. } if dx != i64::from(self.size) => 0,
+            Layout::Strided { dx, dy, .. } if dy == dx * self.geometry.width() || self.geometry.width() % 32 == 0 => !0,
+            Layout::Strided { .. } => !0x1_0001,
+            Layout::Scattered { .. } => 0,
+        };
+        for warp in self.lanes.warps() {
+            let word = self.lanes.word(warp);
+            for (first, count) in runs(word, self.follows.map_or(dense & word & word << 1, |follows| follows[warp])) {
+                let start = self.offset(warp * 32 + first);
+                visit(start..start + u64::from(count) * u64::from(self.size));
+            }
+        }
+    }
+
     /// For a strided pattern that ascends: the bytes from each half-warp's first lane to its last.
     #[inline]
     pub(crate) fn for_each_half_span(&self, mut visit: impl FnMut(Range<u64>)) {
         self.for_each_half(|first, mask| {
             let (low, high) = (first + mask.trailing_zeros() as usize, first + mask.ilog2() as usize);
             visit(self.offset(low)..self.offset(high) + u64::from(self.size));
-        });
-    }
-
-    /// Describes the touched memory as a bitmap with a bit per `1 << shift` bytes: `visit` gets a word's index and
-    /// bits. A word may come more than once.
-    #[inline]
-    pub fn for_each_word(&self, shift: u32, mut visit: impl FnMut(u64, u64)) {
-        let size = u64::from(self.size);
-        let units = |start: u64, bytes: u64| start >> shift..((start + bytes - 1) >> shift) + 1;
-        let Layout::Strided { dx, dy, .. } = self.layout else {
-            if self.ascends && u64::from(self.lanes.count()) * size == self.span.end - self.span.start {
-                return words_of(units(self.span.start, self.span.end - self.span.start), &mut visit);
-            }
-            // Neighbouring lanes often share a word.
-            let mut held = (self.offset(self.lanes.first()) >> shift >> 6, 0);
-            self.for_each_offset(|_, offset| {
-                words_of(units(offset, size), &mut |word, bits| {
-                    if word != held.0 {
-                        visit(held.0, held.1);
-                        held = (word, 0);
-                    }
-                    held.1 |= bits;
-                });
-            });
-            if held.1 != 0 {
-                visit(held.0, held.1);
-            }
-            return;
-        };
-        if self.is_broadcast() {
-            return words_of(units(self.offset(self.lanes.first()), size), &mut visit);
-        }
-        if dx == size as i64 && dy == dx * self.geometry.width() && self.lanes.is_run() {
-            let (first, last) = (self.lanes.first(), self.lanes.last());
-            return words_of(units(self.offset(first), (last - first + 1) as u64 * size), &mut visit);
-        }
-        let row = self.geometry.width() as usize;
-        if (dx, dy) == (size as i64, 0) && self.lanes.is_run() && self.lanes.first() == 0 && self.lanes.last() >= row {
-            // Every row repeats the first.
-            return words_of(units(self.offset(0), row as u64 * size), &mut visit);
-        }
-        let (step, width) = (dx >> shift, size >> shift);
-        if dx == 0 || !(1..=32).contains(&step) || (dx as u64 | size) & ((1 << shift) - 1) != 0 || width > step as u64 {
-            return self.for_each_half(|first, mask| {
-                let lanes = bits(mask.into()).take(if dx == 0 { 1 } else { 16 });
-                lanes.for_each(|lane| words_of(units(self.offset(first + lane), size), &mut visit));
-            });
-        }
-        let first_unit = self.offset(self.lanes.first()) >> shift;
-        if (step as u64).is_power_of_two()
-            && first_unit & (width - 1) == 0
-            && dy == dx * self.geometry.width()
-            && self.lanes.is_run()
-        {
-            // Every word gets the same teeth.
-            let teeth = ((step.ilog2()..6).fold((1u64 << width) - 1, |teeth, power| teeth | teeth << (1 << power)))
-                << (first_unit & (step as u64 - 1));
-            let end = (self.offset(self.lanes.last()) >> shift) + width;
-            return words_of(first_unit..end, &mut |word, bits| visit(word, bits & teeth));
-        }
-        if (step, width) == (4, 4) && dy == dx * self.geometry.width() {
-            // Words in a row, a bit per byte: what uninitialized-memory checks mostly ask for.
-            return self.for_each_half(|first, mask| {
-                let spaced = [
-                    (24, 0x0000_00ff_0000_00ff),
-                    (12, 0x000f_000f_000f_000f),
-                    (6, 0x0303_0303_0303_0303),
-                    (3, 0x1111_1111_1111_1111),
-                ];
-                let teeth = spaced.iter().fold(u64::from(mask), |bits, (by, kept)| (bits | bits << by) & kept) * 15;
-                straddle(self.offset(first) as i64 >> shift, teeth, &mut visit);
-            });
-        }
-        // A comb of as many lanes as fit in a word.
-        let (step, tooth) = (step as usize, u64::MAX >> (64 - width));
-        let group = (1usize << (64 / step).ilog2()).min(16);
-        let comb = |mask: u32| bits(mask).fold(0, |comb, lane| comb | tooth << (lane * step));
-        let whole_group = (1u32 << group) - 1;
-        let whole_comb = (0..group.ilog2()).fold(tooth, |comb, doubling| comb | comb << (step << doubling));
-        self.for_each_half(|first, mask| {
-            let start = self.offset(first) as i64 >> shift;
-            for lane in (0..16).step_by(group) {
-                let present = u32::from(mask) >> lane & whole_group;
-                let teeth = if present == whole_group { whole_comb } else { comb(present) };
-                straddle(start + (lane * step) as i64, teeth, &mut visit);
-            }
         });
     }
 
@@ -309,33 +277,14 @@ impl<'a> Pattern<'a> {
             span: 0..end,
             ascends: false,
             run: None,
+            follows: None,
             ..*self
         }
     }
 }
 
-/// The words of a bitmap that 64 bits starting at bit `first` fall in.
+/// The first lane and the length of each run in a warp. `follows` has those of `lanes` that go on with a run.
 #[inline(always)]
-fn straddle(first: i64, bits: u64, visit: &mut impl FnMut(u64, u64)) {
-    let shifted = u128::from(bits) << (first & 63);
-    if shifted as u64 != 0 {
-        visit((first >> 6) as u64, shifted as u64);
-    }
-    if shifted >> 64 != 0 {
-        visit(((first >> 6) + 1) as u64, (shifted >> 64) as u64);
-    }
-}
-
-/// The words of a bitmap that a range of bits covers.
-#[inline(always)]
-pub fn words_of(range: Range<u64>, visit: &mut impl FnMut(u64, u64)) {
-    if range.is_empty() {
-        return;
-    }
-    let (first, last) = (range.start / 64, (range.end - 1) / 64);
-    let mut bits = u64::MAX << (range.start % 64);
-    for word in first..last {
-        visit(word, std::mem::replace(&mut bits, u64::MAX));
-    }
-    visit(last, bits & u64::MAX >> (63 - (range.end - 1) % 64));
+pub(super) fn runs(lanes: u32, follows: u32) -> impl Iterator<Item = (usize, u32)> {
+    bits(lanes & !follows).map(move |first| (first, 1 + (follows >> 1 >> first).trailing_ones()))
 }

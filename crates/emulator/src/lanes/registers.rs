@@ -1,8 +1,9 @@
 //! The registers of one call frame, for every thread of a block.
 #![allow(unsafe_code)]
 
-use super::backend::{Backend, Vector, versions};
+use super::backend::{Backend, versions};
 use super::geometry::Extent;
+use super::moves::{blend, fill};
 use super::sweep::{Lane, Operands, Pure, scalar};
 use super::{Affine, Geometry, LaneOp, LaneSet, bits, ops};
 use std::rc::Rc;
@@ -34,7 +35,7 @@ impl Class {
         [&ops::SELECT_PRED, &ops::SELECT_32, &ops::SELECT_64][self as usize]
     }
 
-    fn warp_bytes(self) -> usize {
+    pub(super) fn warp_bytes(self) -> usize {
         [4, 128, 256][self as usize]
     }
 }
@@ -54,7 +55,7 @@ struct Slot {
 
 /// Stands for an operand that an operation does not have.
 const UNUSED: Slot = Slot {
-    value: Affine { base: 0, dx: 0, dy: 0 },
+    value: Affine { base: 0, dx: 0, dy: 0, dz: 0 },
     stale: u32::MAX,
     is_affine: true,
     is_uniform: true,
@@ -167,13 +168,17 @@ impl Registers {
 
     #[inline(always)]
     pub fn set(&mut self, reg: Reg, value: Affine, lanes: &LaneSet, keep: bool) {
-        if keep { self.merge_affine(reg, value.base, value.dx, value.dy, lanes) } else { self.reset(reg, value) }
+        if keep {
+            self.merge_affine(reg, (value.base, value.dx), (value.dy, value.dz), lanes)
+        } else {
+            self.reset(reg, value)
+        }
     }
 
     /// Takes the value in pieces, which keeps it out of memory in the callers.
     #[inline(never)]
-    fn merge_affine(&mut self, reg: Reg, base: u64, dx: i64, dy: i64, lanes: &LaneSet) {
-        let (class, value) = (self.class(reg), Affine { base, dx, dy });
+    fn merge_affine(&mut self, reg: Reg, (base, dx): (u64, i64), (dy, dz): (i64, i64), lanes: &LaneSet) {
+        let (class, value) = (self.class(reg), Affine { base, dx, dy, dz });
         if self.affine(reg) != Some(value.wrapped(class)) {
             self.write_out(self.spare, class, value, lanes.warp_bits());
             self.merge(reg, self.spare, lanes);
@@ -251,7 +256,9 @@ impl Registers {
         };
         let class = P::Out::CLASS.unwrap_or(Class::Narrow);
         match affine {
-            Some(value) if keep => return self.merge_affine(regs[0], value.base, value.dx, value.dy, lanes),
+            Some(value) if keep => {
+                return self.merge_affine(regs[0], (value.base, value.dx), (value.dy, value.dz), lanes);
+            }
             Some(value) => return self.slots[regs[0] as usize].reset(value.wrapped(class)),
             None => {}
         }
@@ -270,9 +277,9 @@ impl Registers {
         self.run(P::op(), Operands { out, sources, uniform, warps: lanes.warp_bits() });
     }
 
-    #[inline(never)]
-    fn compute_lanes(&mut self, op: &LaneOp, regs: &[Reg; 4], lanes: &LaneSet, keep: bool) {
-        let warps = lanes.warp_bits();
+    /// The operands of an operation whose result goes to the spare.
+    #[inline(always)]
+    fn operands(&mut self, op: &LaneOp, regs: &[Reg; 4], warps: u32) -> Operands {
         let mut operands = Operands { out: self.spare, sources: [std::ptr::null(); 3], uniform: [0; 3], warps };
         for index in 0..3 {
             let slot = &self.slots[regs[index + 1] as usize];
@@ -283,6 +290,45 @@ impl Registers {
                 operands.sources[index] = self.lanes(regs[index + 1], warps);
             }
         }
+        operands
+    }
+
+    /// Those of `lanes` for which a test holds of the first operand in `regs`, or of what `op` makes of them all. The
+    /// test's other operands are numbers.
+    #[inline]
+    pub(super) fn probe(
+        &mut self,
+        op: Option<&LaneOp>,
+        regs: &[Reg; 4],
+        (test, [second, third]): (&LaneOp, [u64; 2]),
+        lanes: &LaneSet,
+    ) -> LaneSet {
+        let warps = lanes.warp_bits();
+        let tested = match (op, self.uniform(regs[1])) {
+            (None, Some(value)) if (test.scalar)(value, second, third) == 0 => return LaneSet::default(),
+            (None, Some(_)) => return lanes.clone(),
+            (None, None) => self.lanes(regs[1], warps),
+            (Some(op), _) => {
+                let operands = self.operands(op, regs, warps);
+                self.run(op, operands);
+                self.spare
+            }
+        };
+        assert!(
+            test.result == Class::Predicate && test.sources[0] == Some(op.map_or(self.class(regs[1]), |op| op.result))
+        );
+        let (mut flags, sources) = ([0u32; 32], [tested.cast_const(), std::ptr::null(), std::ptr::null()]);
+        self.run(test, Operands { out: flags.as_mut_ptr().cast(), sources, uniform: [0, second, third], warps });
+        let mut found = LaneSet::default();
+        if flags.iter().any(|&word| word != 0) {
+            lanes.warps().for_each(|warp| found.set_word(warp, flags[warp] & lanes.word(warp)));
+        }
+        found
+    }
+
+    #[inline(never)]
+    fn compute_lanes(&mut self, op: &LaneOp, regs: &[Reg; 4], lanes: &LaneSet, keep: bool) {
+        let mut operands = self.operands(op, regs, lanes.warp_bits());
         assert!(op.result == self.class(regs[0]), "result of {}", op.name);
         if keep && lanes.warps().any(|warp| lanes.word(warp) != u32::MAX) {
             self.run(op, operands);
@@ -311,11 +357,11 @@ impl Registers {
     #[inline]
     pub fn get(&self, reg: Reg, lane: usize) -> u64 {
         let slot = &self.slots[reg as usize];
-        let position = self.geometry.position(lane);
+        assert!(lane < self.geometry.x.len());
         if slot.is_affine {
-            return Affine::uniform(slot.value.at(position)).wrapped(slot.class).base;
+            return Affine::uniform(slot.value.at(self.geometry.point(lane))).wrapped(slot.class).base;
         }
-        // SAFETY: `position` has checked that the lane is within the geometry.
+        // SAFETY: the lane is within the geometry.
         unsafe {
             match slot.class {
                 Class::Predicate => u64::from(*slot.lanes.cast::<u32>().add(lane / 32) >> (lane % 32) & 1),
@@ -361,7 +407,15 @@ impl Registers {
     pub fn warp(&mut self, reg: Reg, warp: usize) -> [u64; 32] {
         match self.uniform(reg) {
             Some(value) => [value; 32],
-            None if self.class(reg) == Class::Narrow => self.narrow(reg, 1 << warp).as_chunks().0[warp].map(u64::from),
+            None if self.class(reg) == Class::Narrow => {
+                let (lanes, mut wide) = (&self.narrow(reg, 1 << warp)[warp * 32..][..32], [0; 32]);
+                wide.iter_mut().zip(lanes).for_each(|(wide, &lane)| *wide = lane.into());
+                wide
+            }
+            None if self.class(reg) == Class::Wide && warp < self.geometry.warps() => {
+                // SAFETY: the slot is wide and has this warp.
+                unsafe { self.lanes(reg, 1 << warp).cast::<[u64; 32]>().add(warp).read() }
+            }
             None => std::array::from_fn(|lane| self.get(reg, warp * 32 + lane)),
         }
     }
@@ -369,7 +423,12 @@ impl Registers {
     /// Writes the lanes in `word` of a register that is open.
     pub fn put_warp(&mut self, reg: Reg, warp: usize, word: u32, values: &[u64; 32]) {
         if word == u32::MAX && self.class(reg) == Class::Narrow {
-            self.put_narrow(reg, warp, values.map(|value| value as u32));
+            let mut narrow = [0; 32];
+            narrow.iter_mut().zip(values).for_each(|(narrow, &value)| *narrow = value as u32);
+            self.put_narrow(reg, warp, narrow);
+        } else if word == u32::MAX && self.class(reg) == Class::Wide && warp < self.geometry.warps() {
+            // SAFETY: the slot is wide and has this warp.
+            unsafe { self.slots[reg as usize].lanes.cast::<[u64; 32]>().add(warp).write(*values) }
         } else {
             bits(word).for_each(|lane| self.put(reg, warp * 32 + lane, values[lane]));
         }
@@ -391,68 +450,5 @@ impl Registers {
         assert!(slot.class == Class::Predicate && warp < self.geometry.warps());
         // SAFETY: a predicate slot has a word per warp.
         unsafe { slot.lanes.cast::<u32>().add(warp).write(flags) }
-    }
-}
-
-#[inline(always)]
-unsafe fn blend<V: Vector>(to: *mut u8, from: *const u8, class: Class, lanes: &LaneSet) {
-    for warp in lanes.warps() {
-        let word = lanes.word(warp);
-        // SAFETY: the caller passes slots of this class that have these warps.
-        unsafe {
-            let (to, from) = (to.add(warp * class.warp_bytes()), from.add(warp * class.warp_bytes()));
-            match class {
-                Class::Predicate => *to.cast::<u32>() = *to.cast::<u32>() & !word | *from.cast::<u32>() & word,
-                Class::Narrow => {
-                    V::write(to, *from.cast(), word as u16);
-                    V::write(to.add(64), *from.add(64).cast(), (word >> 16) as u16);
-                }
-                Class::Wide => {
-                    let spaced = [
-                        (16, 0x0000_ffff_0000_ffff),
-                        (8, 0x00ff_00ff_00ff_00ff),
-                        (4, 0x0f0f_0f0f_0f0f_0f0f),
-                        (2, 0x3333_3333_3333_3333),
-                        (1, 0x5555_5555_5555_5555),
-                    ];
-                    let doubled =
-                        spaced.iter().fold(u64::from(word), |bits, (by, kept)| (bits | bits << by) & kept) * 3;
-                    for line in 0..4 {
-                        V::write(to.add(line * 64), *from.add(line * 64).cast(), (doubled >> (line * 16)) as u16);
-                    }
-                }
-            }
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn fill<V: Vector>(to: *mut u8, class: Class, value: Affine, warps: u32, geometry: &Geometry) {
-    let (base, dx, dy) = (value.base, value.dx as u64, value.dy as u64);
-    for warp in bits(warps) {
-        let (x, y): (&[u32; 32], &[u32; 32]) = (&geometry.x.as_chunks().0[warp], &geometry.y.as_chunks().0[warp]);
-        // SAFETY: the caller passes a slot of this class that has these warps.
-        unsafe {
-            match class {
-                Class::Predicate => to.cast::<u32>().add(warp).write(if base != 0 { u32::MAX } else { 0 }),
-                Class::Narrow if dx | dy == 0 => to.cast::<[u32; 32]>().add(warp).write([base as u32; 32]),
-                Class::Narrow => {
-                    let mut lanes = [base as u32; 32];
-                    for lane in 0..32 {
-                        let step = (dx as u32).wrapping_mul(x[lane]).wrapping_add((dy as u32).wrapping_mul(y[lane]));
-                        lanes[lane] = lanes[lane].wrapping_add(step);
-                    }
-                    to.cast::<[u32; 32]>().add(warp).write(lanes);
-                }
-                Class::Wide => {
-                    let mut lanes = [base; 32];
-                    for lane in 0..32 {
-                        let step = dx.wrapping_mul(x[lane].into()).wrapping_add(dy.wrapping_mul(y[lane].into()));
-                        lanes[lane] = lanes[lane].wrapping_add(step);
-                    }
-                    to.cast::<[u64; 32]>().add(warp).write(lanes);
-                }
-            }
-        }
     }
 }

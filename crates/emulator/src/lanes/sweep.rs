@@ -122,6 +122,16 @@ pub(crate) struct LaneOp {
     pub(super) vector: [unsafe fn(&Operands); 3],
 }
 
+impl LaneOp {
+    /// Whether each bit of its result depends on at most one bit of each operand, besides a shift's distance.
+    pub fn only_routes_bits(&self) -> bool {
+        use Rule::*;
+        let family = self.name.split('_').next().unwrap_or_default();
+        matches!(self.rule, Copy | And | Or | Widen(_) | Select | ShiftLeft | ShiftRight(_))
+            || matches!(family, "AND" | "OR" | "XOR" | "NOT" | "HIGH" | "JOIN" | "EXTEND" | "FUNNEL" | "PERMUTE")
+    }
+}
+
 #[inline]
 pub(super) fn scalar<P: Pure>(a: u64, b: u64, c: u64) -> u64 {
     P::apply(Lane::from_bits(a), Lane::from_bits(b), Lane::from_bits(c)).to_bits()
@@ -166,6 +176,10 @@ unsafe fn at_warp<'a, W>((first, mask): (*const W, usize), warp: usize) -> &'a W
 /// Each pointer must be to an aligned register of its class that has all of `operands.warps`.
 #[inline(always)]
 pub(super) unsafe fn sweep<V: Vector, P: Pure>(operands: &Operands) {
+    if P::Out::CLASS == Some(Class::Predicate) && P::A::CLASS == Some(Class::Predicate) {
+        // SAFETY: an operation whose first operand is a predicate has no other kind.
+        return unsafe { sweep_predicates::<P>(operands) };
+    }
     let mut spare = (Aligned(MaybeUninit::uninit()), Aligned(MaybeUninit::uninit()), Aligned(MaybeUninit::uninit()));
     let a = cursor::<P::A>(operands, 0, &mut spare.0);
     let b = cursor::<P::B>(operands, 1, &mut spare.1);
@@ -185,6 +199,27 @@ pub(super) unsafe fn sweep<V: Vector, P: Pure>(operands: &Operands) {
             }
             out.add(warp).write(P::Out::close::<V>(results));
         }
+    }
+}
+
+/// As `sweep`, a word at a time. The operation's truth table is known when this is compiled.
+#[inline(always)]
+unsafe fn sweep_predicates<P: Pure>(operands: &Operands) {
+    for warp in bits(operands.warps) {
+        let word = |index: usize| match operands.sources[index].cast::<u32>() {
+            lanes if lanes.is_null() => bool::splat(operands.uniform[index]),
+            // SAFETY: the register has this warp.
+            lanes => unsafe { *lanes.add(warp) },
+        };
+        let (words, mut result) = ([word(0), word(1), word(2)], 0);
+        for row in 0..8 {
+            let lanes = |index: usize| if row >> index & 1 == 1 { words[index] } else { !words[index] };
+            if scalar::<P>(row & 1, row >> 1 & 1, row >> 2) != 0 {
+                result |= lanes(0) & lanes(1) & lanes(2);
+            }
+        }
+        // SAFETY: as above.
+        unsafe { operands.out.cast::<u32>().add(warp).write(result) }
     }
 }
 

@@ -8,8 +8,18 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 fn geometry(rng: &mut Rng, backend: Backend) -> Rc<Geometry> {
-    let shapes =
-        [[1, 1, 1], [40, 1, 1], [128, 1, 1], [16, 6, 1], [32, 3, 1], [48, 2, 1], [8, 4, 2], [5, 7, 2], [1, 50, 1]];
+    let shapes = [
+        [1, 1, 1],
+        [40, 1, 1],
+        [128, 1, 1],
+        [16, 6, 1],
+        [32, 3, 1],
+        [48, 2, 1],
+        [8, 4, 2],
+        [16, 2, 3],
+        [5, 7, 2],
+        [1, 50, 1],
+    ];
     Rc::new(Geometry { backend, ..Geometry::new(rng.choice(shapes).unwrap()) })
 }
 
@@ -32,7 +42,7 @@ fn scramble(registers: &mut Registers, reg: Reg, rng: &mut Rng) {
         |rng: &mut Rng| if is_predicate { 0 } else { rng.choice([0, 1, 1, -1, 4, 16, 1 << 28, i64::MAX]).unwrap() };
     match rng.u8(..5) {
         0 | 1 => registers.reset(reg, Affine::uniform(value(rng))),
-        2 | 3 => registers.reset(reg, Affine { base: value(rng), dx: stride(rng), dy: stride(rng) }),
+        2 | 3 => registers.reset(reg, Affine { base: value(rng), dx: stride(rng), dy: stride(rng), dz: stride(rng) }),
         _ => {
             registers.open(reg, false);
             (0..registers.geometry.threads).for_each(|lane| registers.put(reg, lane, value(rng)));
@@ -95,17 +105,21 @@ fn transfers_and_bitmaps_touch_exactly_the_lanes_bytes() {
             base: step(&[0, 5, 200, -3]) as u64,
             dx,
             dy: if step(&[0, 1]) == 0 { dx * geometry.width() } else { step(&[0, 1, 40]) },
+            dz: step(&[0, 32, 40, -50]),
         };
         let mut registers = Registers::new(&[element.class(), Class::Wide], geometry.clone());
         registers.reset(1, address);
         let mut located = Located::default();
         registers.locate((1, 0), (0, 0..BYTES), size, &lanes, &mut located);
-        let offset = |lane| address.at(geometry.position(lane));
+        let offset = |lane| address.at(geometry.point(lane));
         assert_eq!(*located.lanes(), lanes.filter(|lane| offset(lane) <= BYTES - u64::from(size)));
         let strided = Pattern::strided(address, size, BYTES, &lanes, &geometry.extent(&lanes), &geometry);
         assert!(strided.is_none() || *located.lanes() == lanes);
         let measured = strided.clone().map(Pattern::measured);
-        for pattern in strided.into_iter().chain(measured).chain([located.pattern(&geometry)]) {
+        let mut lattices = Lattices::default();
+        let lattice = lattices.pattern(address, (size, BYTES), (&lanes, &geometry.extent(&lanes)), &geometry);
+        assert!(lattice.is_none() || *located.lanes() == lanes);
+        for pattern in strided.into_iter().chain(measured).chain(lattice).chain([located.pattern(&geometry)]) {
             let (storage, expected) = (Storage::new(BYTES).unwrap(), Storage::new(BYTES).unwrap());
             scramble(&mut registers, 0, rng);
             registers.store(0, element, &storage, &pattern, 0);

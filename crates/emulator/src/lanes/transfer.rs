@@ -1,8 +1,8 @@
-//! Bounds checks on whole registers of addresses, and loads and stores between registers and memory.
+//! Loads and stores between registers and memory.
 #![allow(unsafe_code)]
 
-use super::backend::{Half, Vector, displaced, versions};
-use super::{Class, Geometry, LaneSet, Layout, MAX_THREADS, Offsets, Pattern, Reg, Registers, bits};
+use super::backend::{Half, Vector, displaced, prefetch, versions};
+use super::{Class, LaneSet, Layout, Pattern, Reg, Registers, bits};
 use crate::memory::Storage;
 use std::ops::Range;
 
@@ -77,95 +77,9 @@ stored!(u8 => u32, i8 => u32, u16 => u32, i16 => u32, u32 => u32, u64 => u64);
 
 type Transfer = unsafe fn(*mut u8, *mut u8, &Pattern);
 
-/// The lanes of an address register that passed a bounds check, with their offsets.
-#[derive(Default)]
-pub(crate) struct Located {
-    lanes: LaneSet,
-    offsets: Offsets,
-    origin: u64,
-    span: Range<u64>,
-    size: u32,
-    ascends: bool,
-    complete: bool,
-}
-
-impl Located {
-    pub fn lanes(&self) -> &LaneSet {
-        &self.lanes
-    }
-
-    /// Narrows the span to the bytes touched, and learns whether lanes ascend. Both spare the checks work.
-    pub fn survey(&mut self) {
-        let (mut low, mut high, mut ascends) = (u32::MAX, 0, true);
-        self.lanes.for_each(|lane| {
-            let offset = self.offsets.0[lane % MAX_THREADS];
-            ascends &= offset >= high;
-            (low, high) = (low.min(offset), high.max(offset + self.size));
-        });
-        (self.span, self.ascends) = (self.origin + u64::from(low.min(high))..self.origin + u64::from(high), ascends);
-    }
-
-    #[inline]
-    pub fn pattern<'a>(&'a self, geometry: &'a Geometry) -> Pattern<'a> {
-        let layout = Layout::Scattered { origin: self.origin, offsets: &self.offsets.0[..geometry.x.len()] };
-        Pattern {
-            lanes: &self.lanes,
-            geometry,
-            layout,
-            size: self.size,
-            span: self.span.clone(),
-            ascends: self.ascends,
-            run: None,
-        }
-    }
-}
-
-struct Check {
-    /// Added to an address, gives its offset in the window.
-    bias: u64,
-    /// The highest offset allowed.
-    last: u32,
-    /// An aligned access has `offset & low_bits == phase`.
-    low_bits: u32,
-    phase: u32,
-}
-
 impl Registers {
-    /// Finds which of `lanes` hold an aligned address of `size` bytes in `window`, a range under 2 GiB of the object at
-    /// `base`. `displacement` is added to each address. Returns whether all do.
     #[inline]
-    pub(crate) fn locate(
-        &mut self,
-        (address, displacement): (Reg, i64),
-        (base, window): (u64, Range<u64>),
-        size: u32,
-        lanes: &LaneSet,
-        into: &mut Located,
-    ) -> bool {
-        assert!(window.end - window.start <= i32::MAX as u64 && self.holds(lanes));
-        let last =
-            ((window.end - window.start) as u32).checked_sub(size).filter(|_| self.class(address) != Class::Predicate);
-        let Some(last) = last else {
-            into.lanes = LaneSet::default();
-            return false;
-        };
-        let bias = (displacement as u64).wrapping_sub(base + window.start);
-        let phase = (base + window.start).wrapping_neg() as u32 & (size - 1);
-        let check = Check { bias, last, low_bits: size - 1, phase };
-        (into.origin, into.span, into.size, into.ascends) = (window.start, window, size, false);
-        let locate = match self.class(address) {
-            Class::Wide => versions!(locate<u64>(from: *const u8, check: &Check, lanes: &LaneSet, into: &mut Located)),
-            _ => {
-                versions!(locate<u32>(from: *const u8, check: &Check, lanes: &LaneSet, into: &mut Located))
-            }
-        };
-        // SAFETY: the register has this class and all of these lanes.
-        unsafe { self.geometry.backend.pick(&locate)(self.lanes(address, lanes.warp_bits()), &check, lanes, into) };
-        into.complete
-    }
-
-    #[inline]
-    fn holds(&self, lanes: &LaneSet) -> bool {
+    pub(super) fn holds(&self, lanes: &LaneSet) -> bool {
         u64::from(lanes.warp_bits()) >> self.geometry.warps() == 0
     }
 
@@ -203,9 +117,49 @@ impl Registers {
         self.transfer(false, reg, element, (storage, pattern, delta));
     }
 
+    /// Moves the `N` words of each lane's vector, to registers that are open or from any. Returns false, having done
+    /// nothing, unless whole warps have their vectors side by side.
+    #[inline]
+    fn transfer_vectors<const N: usize>(&mut self, loads: bool, regs: &[Reg; N], at: (&Storage, &Pattern)) -> bool {
+        let (storage, pattern) = at;
+        let (lanes, width) = (pattern.lanes, self.geometry.width());
+        let Layout::Strided { dx, dy, .. } = pattern.layout else { return false };
+        let is_dense = dx == 4 * N as i64 && pattern.size as usize == 4 * N && (dy == dx * width || width % 32 == 0);
+        let is_narrow = regs.iter().all(|&reg| self.class(reg) == Class::Narrow);
+        if !is_dense || !is_narrow || lanes.warps().any(|warp| lanes.word(warp) != u32::MAX) {
+            return false;
+        }
+        assert!(pattern.span.end <= storage.len() && self.holds(lanes));
+        let mut registers = [std::ptr::null_mut(); 4];
+        registers.iter_mut().zip(regs).for_each(|(own, &reg)| *own = self.lanes(reg, lanes.warp_bits()));
+        let routines = match N {
+            2 => versions!(transpose<[u32; 2]>(loads: bool, lanes: &[*mut u8; 4], data: *mut u8, pattern: &Pattern)),
+            _ => versions!(transpose<[u32; 4]>(loads: bool, lanes: &[*mut u8; 4], data: *mut u8, pattern: &Pattern)),
+        };
+        // SAFETY: the registers are narrow and have these warps, each of which has one run of the storage's bytes.
+        unsafe { self.geometry.backend.pick(&routines)(loads, &registers, storage.data(), pattern) };
+        true
+    }
+
+    /// Loads or stores all the elements of an access. Registers that it loads must be open.
+    #[inline(always)]
+    pub(crate) fn transfer_all(&mut self, loads: bool, regs: &[Reg], element: Element, at: (&Storage, &Pattern)) {
+        let is_done = match *regs {
+            [a, b] => self.transfer_vectors(loads, &[a, b], at),
+            [a, b, c, d] => self.transfer_vectors(loads, &[a, b, c, d], at),
+            _ => false,
+        };
+        if !is_done {
+            for (&reg, index) in regs.iter().zip(0..) {
+                self.transfer(loads, reg, element, (at.0, at.1, index * element.bytes()));
+            }
+        }
+    }
+
     /// Adds one number to each lane's word, as a histogram does.
     pub(crate) fn count(&self, storage: &Storage, pattern: &Pattern, amount: u32) {
         assert!(pattern.span.end <= storage.len() && pattern.size == 4);
+        prefetch_scattered(storage, pattern);
         for_each_spot::<u32>(
             storage.data(),
             pattern,
@@ -240,6 +194,7 @@ impl Registers {
             operands.iter().chain(&result).all(|&reg| self.class(reg) == Class::Narrow) && self.holds(pattern.lanes)
         );
         assert!(pattern.span.end <= storage.len() && pattern.size == 4);
+        prefetch_scattered(storage, pattern);
         let warps = pattern.lanes.warp_bits();
         let [a, b] = operands.map(|reg| self.lanes(reg, warps).cast::<u32>());
         let result = result.map_or(self.spare, |reg| self.lanes(reg, warps)).cast::<u32>();
@@ -262,45 +217,16 @@ impl Registers {
     }
 }
 
-trait Address: Copy {
-    fn offset(self, check: &Check) -> (u32, bool);
-}
+const BYTES_AHEAD: usize = 192;
+/// Scattered updates of more bytes than this are likely to miss the processor's nearer caches.
+const CACHED_BYTES: u64 = 512 << 10;
 
-impl Address for u32 {
-    #[inline(always)]
-    fn offset(self, check: &Check) -> (u32, bool) {
-        let offset = self.wrapping_add(check.bias as u32);
-        (offset, (offset <= check.last) & (offset & check.low_bits == check.phase))
-    }
-}
-
-impl Address for u64 {
-    #[inline(always)]
-    fn offset(self, check: &Check) -> (u32, bool) {
-        let offset = self.wrapping_add(check.bias);
-        (offset as u32, (offset <= check.last.into()) & (offset as u32 & check.low_bits == check.phase))
-    }
-}
-
+/// Starts to fetch all the words that a scattered update will need, so that it waits for them together.
 #[inline(always)]
-unsafe fn locate<V: Vector, A: Address>(from: *const u8, check: &Check, lanes: &LaneSet, into: &mut Located) {
-    let all_offsets = into.offsets.0.as_chunks_mut().0;
-    into.complete = lanes.narrow_into(
-        &mut into.lanes,
-        #[inline(always)]
-        |warp| {
-            // SAFETY: the caller passes a register of this class that has these warps.
-            let addresses = unsafe { from.cast::<[A; 32]>().add(warp).read() };
-            let (mut offsets, mut good) = ([0; 32], [0; 32]);
-            for lane in 0..32 {
-                let (offset, is_good) = addresses[lane].offset(check);
-                (offsets[lane], good[lane]) = (offset, u32::from(is_good).wrapping_neg());
-            }
-            all_offsets[warp] = offsets;
-            // SAFETY: the caller has the instructions.
-            unsafe { V::pack(good) }
-        },
-    );
+fn prefetch_scattered(storage: &Storage, pattern: &Pattern) {
+    if pattern.span.end - pattern.span.start > CACHED_BYTES {
+        pattern.for_each_offset(|_, offset| prefetch(storage.data().wrapping_add(offset as usize)));
+    }
 }
 
 /// Where a half-warp is.
@@ -308,6 +234,8 @@ enum Spot<'a> {
     Run(*mut u8),
     Same(*mut u8),
     Spread(*mut u8, &'a Half),
+    /// Only eight lanes, which are all there and lie side by side.
+    Eight(*mut u8),
 }
 
 #[inline(always)]
@@ -322,8 +250,11 @@ fn for_each_spot<T>(data: *mut u8, pattern: &Pattern, mut visit: impl FnMut(usiz
                     visit(first, u16::MAX, spot(first));
                     visit(first + 16, u16::MAX, spot(first + 16));
                 } else {
-                    visit(first, word as u16, spot(first));
-                    visit(first + 16, (word >> 16) as u16, spot(first + 16));
+                    for (first, mask) in [(first, word as u16), (first + 16, (word >> 16) as u16)] {
+                        if mask != 0 {
+                            visit(first, mask, spot(first));
+                        }
+                    }
                 }
             }
         }
@@ -344,12 +275,23 @@ fn for_each_spot<T>(data: *mut u8, pattern: &Pattern, mut visit: impl FnMut(usiz
         }
         Layout::Scattered { origin, offsets } => pattern.for_each_half(
             #[inline(always)]
-            |first, mask| {
-                visit(
-                    first,
-                    mask,
-                    Spot::Spread(data.wrapping_add(origin as usize), &offsets.as_chunks().0[first / 16]),
-                );
+            |first, mut mask| {
+                let (start, offsets) = (data.wrapping_add(origin as usize), &offsets.as_chunks::<16>().0[first / 16]);
+                let follows = pattern.follows.filter(|_| pattern.size as usize == size_of::<T>());
+                let follows = follows.map_or(0, |follows| follows[first / 32 % 32] >> (first % 32));
+                // Lanes go in order, so that the last of several stores to one place stays.
+                let [is_low_run, is_high_run] = [follows & 0xfe == 0xfe, follows >> 8 & 0xfe == 0xfe];
+                if is_low_run {
+                    visit(first, 0xff, Spot::Eight(displaced(start, offsets[0])));
+                    mask &= 0xff00;
+                }
+                mask &= if is_high_run { 0xff } else { u16::MAX };
+                if mask != 0 {
+                    visit(first, mask, Spot::Spread(start, offsets));
+                }
+                if is_high_run {
+                    visit(first + 8, 0xff, Spot::Eight(displaced(start, offsets[8])));
+                }
             },
         ),
     }
@@ -359,7 +301,7 @@ impl Spot<'_> {
     #[inline(always)]
     fn lane<T>(&self, lane: usize) -> *mut T {
         match *self {
-            Spot::Run(start) => start.cast::<T>().wrapping_add(lane),
+            Spot::Run(start) | Spot::Eight(start) => start.cast::<T>().wrapping_add(lane),
             Spot::Same(at) => at.cast(),
             Spot::Spread(base, offsets) => displaced(base, offsets[lane % 16]),
         }
@@ -369,7 +311,11 @@ impl Spot<'_> {
 /// `lanes` is a register of `T::Lane` with the pattern's lanes, and `data` has the pattern's bytes.
 #[inline(always)]
 unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pattern) {
-    let takes_fourths = matches!(pattern.layout, Layout::Strided { dx: 16, .. });
+    let (width, threads) = (pattern.geometry.width() as usize, pattern.geometry.threads);
+    let rows_repeat = matches!(pattern.layout, Layout::Strided { dx, dy: 0, .. } if dx > size_of::<T>() as i64)
+        && pattern.lanes.is_first_warps(threads);
+    let step = if let Layout::Strided { dx, .. } = pattern.layout { dx } else { 0 };
+    let gathered = if rows_repeat { width } else { threads };
     for_each_spot::<T>(
         data,
         pattern,
@@ -381,21 +327,32 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
             unsafe {
                 let mut values = [T::Lane::default(); 16];
                 match spot {
+                    _ if first >= gathered => values = to.sub(width).cast::<[T::Lane; 16]>().read(),
                     Spot::Same(at) => values = [at.cast::<T>().read_unaligned().widen(); 16],
                     Spot::Run(at) if mask == u16::MAX => {
                         let stored = at.cast::<[T; 16]>().read_unaligned();
                         (0..16).for_each(|lane| values[lane] = stored[lane].widen());
                     }
-                    Spot::Spread(base, _) if size_of::<T>() == 4 && takes_fourths && mask == u16::MAX => {
-                        values = std::mem::transmute_copy(&V::read_fourths(base))
+                    Spot::Eight(at) => {
+                        // Short rows are too many for the processor to see that later blocks go on with each.
+                        prefetch(at.wrapping_add(BYTES_AHEAD));
+                        let stored = at.cast::<[T; 8]>().read_unaligned();
+                        return (0..8).for_each(|lane| *to.add(lane) = stored[lane].widen());
                     }
                     // A gather costs as much for one lane as for sixteen.
                     Spot::Spread(..) if mask.is_power_of_two() => {
                         let lane = mask.trailing_zeros() as usize;
                         return *to.add(lane) = spot.lane::<T>(lane).read_unaligned().widen();
                     }
+                    Spot::Spread(mut at, _) if !V::GATHERS_FAST && mask == u16::MAX && step != 0 => {
+                        for lane in 0..16 {
+                            *to.add(lane) = at.cast::<T>().read_unaligned().widen();
+                            at = at.wrapping_offset(step as isize);
+                        }
+                        return;
+                    }
                     Spot::Run(at) if size_of::<T>() == 4 => values = std::mem::transmute_copy(&V::read(at, mask)),
-                    Spot::Spread(base, offsets) if size_of::<T>() == 4 => {
+                    Spot::Spread(base, offsets) if size_of::<T>() == 4 && (V::GATHERS_FAST || mask != u16::MAX) => {
                         values = std::mem::transmute_copy(&V::gather(base, offsets, mask));
                     }
                     Spot::Spread(base, offsets) if size_of::<T>() < 4 => {
@@ -410,6 +367,13 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
                             values[lane] = T::from_word(words[lane] >> shifts[lane]).widen();
                         }
                     }
+                    _ if mask == u16::MAX => {
+                        // Closures here would not be inlined.
+                        for lane in 0..16 {
+                            *to.add(lane) = spot.lane::<T>(lane).read_unaligned().widen();
+                        }
+                        return;
+                    }
                     _ => {
                         return bits(mask.into())
                             .for_each(|lane| *to.add(lane) = spot.lane::<T>(lane).read_unaligned().widen());
@@ -418,7 +382,7 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
                 if mask == u16::MAX {
                     to.cast::<[T::Lane; 16]>().write(values);
                 } else if size_of::<T>() <= 4 {
-                    V::write(to.cast(), std::mem::transmute_copy(&values), mask);
+                    V::blend(to.cast(), std::mem::transmute_copy(&values), mask);
                 } else {
                     bits(mask.into()).for_each(|lane| *to.add(lane) = values[lane % 16]);
                 }
@@ -430,7 +394,6 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
 /// As for `load`.
 #[inline(always)]
 unsafe fn store<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pattern) {
-    let takes_fourths = matches!(pattern.layout, Layout::Strided { dx: 16, .. });
     for_each_spot::<T>(
         data,
         pattern,
@@ -438,15 +401,23 @@ unsafe fn store<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &P
         |first, mask, spot| {
             // SAFETY: by the contract above; memory is touched for lanes of `mask` only.
             unsafe {
-                let values = &*lanes.cast::<T::Lane>().add(first).cast::<[T::Lane; 16]>();
+                let from = lanes.cast::<T::Lane>().add(first);
+                if let Spot::Eight(at) = spot {
+                    let mut stored = [T::from_word(0); 8];
+                    (0..8).for_each(|lane| stored[lane] = T::narrow(*from.add(lane)));
+                    return at.cast::<[T; 8]>().write_unaligned(stored);
+                }
+                let values = &*from.cast::<[T::Lane; 16]>();
                 match spot {
                     Spot::Run(at) if mask == u16::MAX => {
                         let mut stored = [T::from_word(0); 16];
                         (0..16).for_each(|lane| stored[lane] = T::narrow(values[lane]));
                         at.cast::<[T; 16]>().write_unaligned(stored);
                     }
-                    Spot::Spread(base, _) if size_of::<T>() == 4 && takes_fourths && mask == u16::MAX => {
-                        V::write_fourths(base, std::mem::transmute_copy(values))
+                    _ if mask == u16::MAX && size_of::<T>() != 4 => {
+                        for (lane, &value) in values.iter().enumerate() {
+                            spot.lane::<T>(lane).write_unaligned(T::narrow(value));
+                        }
                     }
                     Spot::Run(at) if size_of::<T>() == 4 => V::write(at, std::mem::transmute_copy(values), mask),
                     Spot::Spread(base, offsets) if size_of::<T>() == 4 => {
@@ -458,4 +429,31 @@ unsafe fn store<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &P
             }
         },
     );
+}
+
+/// `W` is a lane's vector of words, and `lanes` has a register for each of those.
+#[inline(always)]
+unsafe fn transpose<V, W>(loads: bool, lanes: &[*mut u8; 4], data: *mut u8, pattern: &Pattern) {
+    let (_, count) = (std::marker::PhantomData::<V>, size_of::<W>() / 4);
+    for first in pattern.lanes.warps().map(|warp| warp * 32) {
+        let (mut by_lane, mut by_register) = ([0u32; 4 * 32], [[0u32; 32]; 4]);
+        let register = |index: usize| lanes[index].cast::<u32>().wrapping_add(first).cast::<[u32; 32]>();
+        // SAFETY: the caller passes registers that have this warp, whose vectors lie side by side in `data`.
+        unsafe {
+            let (memory, copy) = (data.add(pattern.offset(first) as usize), by_lane.as_mut_ptr().cast::<u8>());
+            if loads {
+                copy.copy_from_nonoverlapping(memory, 32 * size_of::<W>());
+                for lane in 0..32 {
+                    (0..count).for_each(|index| by_register[index][lane] = by_lane[lane * count + index]);
+                }
+                (0..count).for_each(|index| register(index).write(by_register[index]));
+            } else {
+                (0..count).for_each(|index| by_register[index] = register(index).read());
+                for lane in 0..32 {
+                    (0..count).for_each(|index| by_lane[lane * count + index] = by_register[index][lane]);
+                }
+                memory.copy_from_nonoverlapping(by_lane.as_ptr().cast(), 32 * size_of::<W>());
+            }
+        }
+    }
 }

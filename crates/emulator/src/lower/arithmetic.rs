@@ -4,7 +4,7 @@ use super::builder::Builder;
 use super::contract::Contractible;
 use super::operands::{class_of, split_selector};
 use super::{Lowered, malformed};
-use crate::code::{Code, ZERO};
+use crate::code::{Code, Numeric, ZERO};
 use crate::lanes::ops::*;
 use crate::lanes::{Class, LaneOp, Reg};
 use isa::Kind;
@@ -41,6 +41,12 @@ impl Builder<'_, '_> {
         let (Some((&ty, form)), false) = (words.split_last(), operands.is_empty()) else { return malformed() };
         if form.first() == Some(&"mov") {
             return self.move_(destination, &operands[0], ty);
+        }
+        if let (["div" | "rem"], Some(integer)) = (form, Integer::named(ty))
+            && !matches!(operands.get(1), Some(Operand::Number(ptx::Number::Int(divisor))) if *divisor != 0)
+        {
+            let divisor = self.extended(operands, 1, integer)?;
+            self.screen(divisor, Numeric::Divisor);
         }
         let result = match (Integer::named(ty), ty) {
             _ if matches!(destination, Operand::Pair(..)) => None,
@@ -118,6 +124,9 @@ impl Builder<'_, '_> {
             ["shf", "l", "wrap"] if bits == 32 => Some(&FUNNEL_LEFT),
             ["shf", "r", "wrap"] if bits == 32 => Some(&FUNNEL_RIGHT),
             ["mul24", "lo"] if bits == 32 => Some(narrow(&MUL_U24, &MUL_S24)),
+            ["prmt"] if bits == 32 => Some(&PERMUTE_BYTES),
+            ["dp4a", "u32"] => Some(narrow(&DOT_UU, &DOT_US)),
+            ["dp4a", "s32"] => Some(narrow(&DOT_SU, &DOT_SS)),
             ["abs"] if bits == 32 => Some(&ABS_S32),
             ["popc"] if bits == 32 => Some(&POPC_32),
             ["clz"] if bits == 32 => Some(&CLZ_32),
@@ -191,6 +200,7 @@ impl Builder<'_, '_> {
             ["rcp", "rn"] => sized(&RCP_F32, &RCP_F64),
             ["sqrt", "approx"] if single => &SQRT_F32,
             ["rcp", "approx"] if single => &RCP_F32,
+            ["rcp", "approx", "ftz"] if !single => &RCP_ROUGH_F64,
             ["rsqrt", "approx"] if single => &RSQRT_F32,
             ["neg"] => sized(&NEG_F32, &NEG_F64),
             ["abs"] => sized(&ABS_F32, &ABS_F64),

@@ -3,7 +3,7 @@
 use super::contract::Contractible;
 use super::{Constant, Linker, Lowered, Refusal, malformed};
 use crate::address::MAX_LOCAL_ARRAYS;
-use crate::code::{Code, LocalArray, Op, Regs, SiteInfo, ZERO, is_library_header};
+use crate::code::{Code, LocalArray, Numeric, Op, SiteInfo, ZERO, is_library_header};
 use crate::lanes::{Class, LaneOp, Reg};
 use crate::{SiteId, is_toolkit_header};
 use analysis::{Binding, Names};
@@ -339,8 +339,11 @@ impl<'a, 'b> Builder<'a, 'b> {
     }
 
     pub fn emit(&mut self, code: Code, outputs: &[Reg], inputs: &[Reg]) {
-        let (outputs, inputs) = (Regs::from_slice(outputs), Regs::from_slice(inputs));
-        self.draft.ops.push(Op { code, regs: [ZERO; 4], outputs, inputs, site: self.site, segment: 0 });
+        self.draft.ops.push(Op::new(code, outputs, inputs, self.site));
+    }
+
+    pub fn screen(&mut self, input: Reg, numeric: Numeric) {
+        self.draft.ops.push(Op { numeric, ..Op::new(Code::Screen, &[], &[input], self.site) });
     }
 
     pub fn produce(&mut self, code: Code, class: Class, inputs: &[Reg]) -> Reg {

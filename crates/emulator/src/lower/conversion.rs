@@ -17,7 +17,23 @@ impl Builder<'_, '_> {
             ["rn", "f32", "f64"] => &F32_FROM_F64,
             ["rn", "f64", "u32"] => &F64_FROM_U32,
             ["rzi", "s32", "f64"] => &S32_FROM_F64,
-            ["f32", "f16"] => &F32_FROM_F16,
+            ["rn", "f64", "u64"] => &F64_FROM_U64,
+            ["rn", "f64", "s64"] => &F64_FROM_S64,
+            [rounding @ ("rni" | "rmi" | "rpi"), "s32", "f64"] => {
+                let round = match rounding {
+                    "rni" => &ROUND_F64,
+                    "rmi" => &FLOOR_F64,
+                    _ => &CEIL_F64,
+                };
+                let whole = self.uniformly(round, operands, "f64")?;
+                return Ok(Some(self.apply(&S32_FROM_F64, &[whole])));
+            }
+            ["f32", "f16"] => {
+                // A sum of halves that has overflowed must be widened before anything can be divided by it.
+                let value = self.nth(operands, 0, "f16")?;
+                self.screen(value, crate::code::Numeric::Other);
+                return Ok(Some(self.apply(&F32_FROM_F16, &[value])));
+            }
             ["rn", "f16", "f32"] => &F16_FROM_F32,
             ["rn", "bf16", "f32"] => &BF16_FROM_F32,
             ["sat", "f32", "f32"] => &SATURATE_F32,

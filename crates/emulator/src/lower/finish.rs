@@ -2,7 +2,7 @@
 
 use super::builder::Draft;
 use super::{Constant, regions, traits};
-use crate::code::{Code, Function, Op, Program, Regs, ZERO};
+use crate::code::{Code, Function, Numeric, Op, Program, Regs, ZERO};
 use crate::lanes::{Class, Reg};
 use crate::native::{Candidate, Region};
 use analysis::{BitSet, Effects};
@@ -78,17 +78,23 @@ pub(super) fn finish(mut draft: Draft, program: &mut Program) -> Function {
         declared_bytes: draft.declared_bytes,
         frame_bytes: draft.frame_bytes.next_multiple_of(16),
     };
-    function.loops = arranged.regions.iter().map(|region| Candidate::of(&function, region)).collect();
+    function.loops = arranged
+        .regions
+        .iter()
+        .map(|region| Candidate::of(&function, region, &|site| program.sites[site.0 as usize].line))
+        .collect();
     function
 }
 
-/// Pure operations whose results nothing reads.
+/// Pure operations whose results nothing reads, and screens with nothing to look for.
 fn dead_ops(draft: &Draft) -> Vec<bool> {
     let mut reads = vec![0u32; draft.classes.len()];
     draft.ops.iter().flat_map(|op| &op.inputs).for_each(|&reg| reads[reg as usize] += 1);
     let mut dead = vec![false; draft.ops.len()];
     for (index, op) in draft.ops.iter().enumerate().rev() {
-        if matches!(op.code, Code::Lane(_) | Code::FrameAddress { .. }) && reads[op.outputs[0] as usize] == 0 {
+        let is_unread =
+            matches!(op.code, Code::Lane(_) | Code::FrameAddress { .. }) && reads[op.outputs[0] as usize] == 0;
+        if is_unread || matches!((&op.code, op.numeric), (Code::Screen, Numeric::Other)) {
             dead[index] = true;
             op.inputs.iter().for_each(|&reg| reads[reg as usize] -= 1);
         }
@@ -119,7 +125,7 @@ fn arrange(draft: &mut Draft) -> Arranged {
         op.code.targets_mut().into_iter().for_each(|target| *target = segment_of[*target as usize]);
         let onward = (starts[index + 1] && op.code.falls_through()).then(|| {
             let code = Code::Jump(segment_of[index + 1]);
-            Op { code, regs: op.regs, outputs: Regs::new(), inputs: Regs::new(), site: op.site, segment: 0 }
+            Op::new(code, &[], &[], op.site)
         });
         bodies[segment_of[index] as usize].extend((!dead[index]).then_some(op).into_iter().chain(onward));
     }

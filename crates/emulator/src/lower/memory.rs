@@ -21,7 +21,7 @@ impl Address {
     pub fn access(self, element: Element, count: usize, order: Order) -> Memory {
         let size = element.bytes() * count as u32;
         let Self { shared, local, displacement, .. } = self;
-        Memory { shared, local, displacement, element, size, order, roots: 0, sparse: false }
+        Memory { shared, local, displacement, element, size, order, roots: 0, sparse: false, loaded: false }
     }
 
     pub fn plus(self, bytes: i64) -> Self {

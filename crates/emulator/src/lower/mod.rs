@@ -12,6 +12,7 @@ mod conversion;
 mod finish;
 mod grid_sync;
 mod memory;
+mod numbers;
 mod operands;
 mod regions;
 mod tensor;
@@ -108,8 +109,9 @@ pub(crate) fn program(module: &Module, kernel: usize) -> Program {
                 Code::Unsupported(format!("{} shared variables in one kernel", program.shared.len()).into())
         }
     }
-    for mut draft in drafts {
-        contract::fuse(&mut draft);
+    drafts.iter_mut().filter(|draft| !module.function(draft.source).0.forbids_fusing).for_each(contract::fuse);
+    numbers::annotate(&mut drafts, &program, module);
+    for draft in drafts {
         let function = finish::finish(draft, &mut program);
         program.functions.push(function);
     }

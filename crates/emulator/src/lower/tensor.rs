@@ -8,6 +8,15 @@ use crate::lanes::{Class, Element, Reg, Tile, ops};
 use ptx::Instruction;
 use std::sync::Arc;
 
+fn half_of_wmma(mnemonic: &str) -> Option<String> {
+    let factors = match mnemonic.strip_prefix("wmma.mma.")?.split_once(".m16n16k16.")?.1 {
+        "f32.f32" => "f16",
+        "f32.bf16.bf16.f32" => "bf16",
+        _ => return None,
+    };
+    Some(format!("mma.sync.aligned.m16n8k16.row.col.f32.{factors}.{factors}.f32"))
+}
+
 impl Builder<'_, '_> {
     pub fn tensor(&mut self, instruction: &Instruction) -> Lowered {
         let operands = &instruction.operands;
@@ -25,8 +34,27 @@ impl Builder<'_, '_> {
         let gather = [self.constant(0, Class::Predicate), self.whole_warp()];
         self.produce(Code::Collective(Collective::Any), Class::Predicate, &gather);
         let is_narrow = inputs.iter().all(|&reg| self.class(reg) == Class::Narrow) && classes == [Class::Narrow; 4];
+        if let Some(half) = half_of_wmma(&instruction.mnemonic).filter(|_| classes == [Class::Narrow; 8])
+            && inputs.iter().all(|&reg| self.class(reg) == Class::Narrow)
+            && matches!(inputs.len(), 16 | 24)
+        {
+            return self.product_in_halves(instruction, &half, &inputs);
+        }
         let tile = Tile::of(&instruction.mnemonic).filter(|tile| is_narrow && inputs.len() == tile.factors + 4);
         self.emit_into(Code::Matrix(multiply.into(), tile), operands.first(), &classes, &inputs, false)
+    }
+
+    /// A 16 x 16 `wmma` is two `mma`s side by side, each with all of A and half of B and of the sums.
+    fn product_in_halves(&mut self, instruction: &Instruction, half: &str, inputs: &[Reg]) -> Lowered {
+        let (factors, sums) = inputs.split_at(inputs.len() - 8);
+        let (a, b) = factors.split_at(factors.len() / 2);
+        let results: Vec<Reg> = (0..8).map(|_| self.temporary(Class::Narrow)).collect();
+        for side in 0..2 {
+            let Some(multiply) = isa::matrix::multiply(half) else { return malformed() };
+            let inputs = [&a[..4], &b[2 * side..][..2], &sums[4 * side..][..4]].concat();
+            self.emit(Code::Matrix(multiply.into(), Tile::of(half)), &results[4 * side..][..4], &inputs);
+        }
+        self.assign_all(instruction.operands.first(), &results, false)
     }
 
     fn destination_classes(&mut self, instruction: &Instruction) -> Lowered<Vec<Class>> {
@@ -52,13 +80,27 @@ impl Builder<'_, '_> {
         self.sync_warp();
         let lane = self.value("%laneid")?;
         let bits = element.bytes() * 8;
-        for (register, value) in values.iter_mut().enumerate() {
-            let mut parts = Vec::new();
+        let class = self.class(start.base);
+        let offset_of = |this: &mut Self, lane: usize, register: usize, part: usize| {
+            let layout = fragment.clone();
+            this.computed(class, &[stride], move |&[stride, ..]| layout.byte_offset(lane, register, part, stride))
+        };
+        // Every layout is linear in a lane's place in its group of four, and in that group's number.
+        let mut start = start;
+        for (op, operand, unit) in [(&ops::AND_32, 3, 1), (&ops::SHR_U32, 2, 4)] {
+            let steps = self.apply_with(op, lane, operand);
+            let inputs = [self.convert(steps, class, false)?, offset_of(self, unit, 0, 0)];
+            let offset = self.apply(if class == Class::Wide { &ops::MUL_64 } else { &ops::MUL_32 }, &inputs);
+            start = self.advanced(start, offset)?;
+        }
+        for register in 0..values.len() {
+            if let Some(original) = fragment.original_of(register).filter(|_| !stores) {
+                values[register] = self.apply(self.class(values[original]).copy(), &[values[original]]);
+                continue;
+            }
+            let (value, mut parts) = (&mut values[register], Vec::new());
             for part in 0..fragment.parts() {
-                let layout = fragment.clone();
-                let offset = self.computed(self.class(start.base), &[lane, stride], move |&[lane, stride, ..]| {
-                    layout.byte_offset(lane as usize % 32, register, part, stride)
-                });
+                let offset = offset_of(self, 0, register, part);
                 let at = self.advanced(start, offset)?;
                 if stores {
                     let piece = if part == 0 { *value } else { self.extract(*value, part as u32 * bits) };

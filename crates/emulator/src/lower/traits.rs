@@ -6,6 +6,7 @@ use super::finish::Arranged;
 use crate::AccessKind;
 use crate::address::{self, Window};
 use crate::code::{AtomicKind, Code, Intrinsic, Op, Order, Program, Root, Strength};
+use crate::gang::Dependence;
 use crate::lanes::{Class, Element, Rule, ops};
 use analysis::{BitSet, spread};
 use rustc_hash::FxHashSet;
@@ -48,7 +49,11 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
         let kind = match op.code {
             Code::Load(_) => AccessKind::Read,
             Code::Store(_) => AccessKind::Write,
-            Code::Intrinsic(Intrinsic::Printf | Intrinsic::AssertFail) | Code::Asynchronous(_) => continue,
+            Code::Intrinsic(Intrinsic::Printf | Intrinsic::AssertFail) => continue,
+            Code::Asynchronous(ref operation) => {
+                program.follows_pointers |= matches!(**operation, crate::code::Asynchronous::Bulk(_));
+                continue;
+            }
             Code::Intrinsic(_) | Code::ClusterOpen => {
                 program.communicates = true;
                 continue;
@@ -57,7 +62,9 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
         };
         let Some(memory) = op.code.memory_mut() else { continue };
         let origin = origins[op.inputs[0] as usize];
-        (memory.roots, memory.sparse) = (origin & !LOADED, conditional || origin & LOADED != 0);
+        (memory.roots, memory.loaded) = (origin & !LOADED, origin & LOADED != 0);
+        memory.sparse = conditional || memory.loaded;
+        program.follows_pointers |= !memory.shared && !memory.local && memory.roots == 0;
         for grain in
             program.grain.iter_mut().take(if kind == AccessKind::Read { 1 } else { 2 }).filter(|_| !memory.shared)
         {
@@ -87,6 +94,7 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
         }
     }
     program.accesses.extend(accesses);
+    program.dependence = arranged.ops.iter().map(Dependence::of).fold(program.dependence, Ord::max);
     program.has_loops |= !arranged.loops.is_empty();
     let mut steering = BitSet::new(uses.len());
     (0..uses.len()).filter(|&reg| uses[reg] & STEERS != 0).for_each(|reg| steering.insert(reg));
@@ -111,7 +119,7 @@ fn uses(arranged: &mut Arranged, draft: &Draft) -> Vec<u64> {
                         STEERS | SWAP_EXPECTS | KEPT
                     }
                     (Code::Store(_), 1..) => KEPT,
-                    (Code::Lane(_) | Code::Scalar(_) | Code::Collective(_), _) => 0,
+                    (Code::Lane(_) | Code::Scalar(_) | Code::Collective(_) | Code::Screen, _) => 0,
                     _ => STEERS | KEPT,
                 };
             let kept = match op.code {

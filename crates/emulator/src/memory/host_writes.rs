@@ -35,8 +35,12 @@ impl Storage {
         let mut bytes = [0; LINE as usize];
         // Too few bytes are left after the last whole word to tell data from the mark, so they count as written.
         self.read(start, &mut bytes[..(LINE.min(self.len() - start) / 4 * 4) as usize]);
-        let mut marked = 0u64;
-        for (index, word) in bytes.as_chunks::<4>().0.iter().enumerate() {
+        let (words, mut marked) = (bytes.as_chunks::<4>().0, 0u64);
+        if known == 0 && !words.iter().fold(false, |found, word| found | (*word == MARK)) {
+            self.bitmap()[line].store(u64::MAX, Relaxed);
+            return u64::MAX;
+        }
+        for (index, word) in words.iter().enumerate() {
             let open = !known >> (index * 4) & 0xf;
             if (0..4).all(|byte| open >> byte & 1 == 0 || word[byte] == MARK[byte]) {
                 marked |= open << (index * 4);

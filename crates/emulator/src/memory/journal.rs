@@ -2,11 +2,12 @@
 
 use super::{Object, Storage};
 use crate::lanes::{Layout, Pattern};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const CHUNK_BITS: u32 = 12;
+pub(crate) const CHUNK_BITS: u32 = 12;
 const CHUNK: u64 = 1 << CHUNK_BITS;
 const WORDS: usize = CHUNK as usize / 64;
 const SLAB_CHUNKS: u64 = 2048;
@@ -30,6 +31,10 @@ pub(crate) struct Journal {
     /// Kept from launch to launch, since fresh pages cost more than the copying.
     slabs: Vec<Storage>,
     copies: u64,
+    /// By object: how many scattered stores it has had.
+    scattered: FxHashMap<u64, u64>,
+    /// Objects from this id on were made by the launch, and undoing it frees them.
+    first_new: u64,
 }
 
 #[inline]
@@ -38,9 +43,10 @@ fn stamps(object: &Object) -> &[AtomicU32] {
 }
 
 impl Journal {
-    pub(super) fn restart(&mut self, stamp: u32) {
+    pub(super) fn restart(&mut self, stamp: u32, first_new: u64) {
         self.saved.clear();
-        (self.stamp, self.copies) = (stamp, 0);
+        self.scattered.clear();
+        (self.stamp, self.copies, self.first_new) = (stamp, 0, first_new);
     }
 
     #[inline]
@@ -60,10 +66,18 @@ impl Journal {
     pub fn save(&mut self, object: &Object, pattern: &Pattern) {
         let span = pattern.span();
         if span.end - span.start <= 4 * CHUNK {
-            self.save_range(object, span);
+            // A kernel may make and free a million small blocks.
+            if object.id < self.first_new || object.size > CHUNK {
+                self.save_range(object, span);
+            }
         } else if matches!(pattern.layout(), Layout::Strided { dx: 0..=256, .. }) {
             pattern.for_each_half_span(|span| self.save_range(object, span));
-        } else {
+        } else if pattern.has_runs() && span.end - span.start <= 64 * CHUNK && pattern.lanes().warp_bits() >= 0xf {
+            // The rest of a tile's rows belongs to its neighbours, which will write them soon.
+            self.save_range(object, span);
+        } else if pattern.has_runs() {
+            pattern.for_each_run(|run| self.save_range(object, run));
+        } else if !self.saves_whole(object, pattern.lanes().count()) {
             let (stamps, stamp, size) = (stamps(object), self.stamp, u64::from(pattern.size()));
             pattern.for_each_offset(
                 #[inline(always)]
@@ -75,6 +89,24 @@ impl Journal {
                 },
             );
         }
+    }
+
+    /// Scattered stores are looked at one by one until that has cost more than saving all of their object would.
+    fn saves_whole(&mut self, object: &Object, stores: u32) -> bool {
+        const STORES_PER_CHUNK: u64 = 256;
+        let (seen, enough) =
+            (self.scattered.entry(object.id).or_default(), object.size.div_ceil(CHUNK) * STORES_PER_CHUNK);
+        let before = std::mem::replace(seen, *seen + u64::from(stores));
+        let is_due = *seen >= enough;
+        if is_due && before < enough {
+            self.save_range(object, 0..object.size);
+        }
+        is_due
+    }
+
+    /// For native code, which saves a chunk unless its entry here has this stamp.
+    pub fn stamps<'a>(&self, object: &'a Object) -> (&'a [AtomicU32], u32) {
+        (stamps(object), self.stamp)
     }
 
     #[inline(never)]
@@ -131,10 +163,12 @@ impl Journal {
             }
             slab.write(at, current);
             let written = saved.written.get_or_insert_with(|| Box::new([u64::MAX; WORDS]));
+            // Finding the written start again takes a look at the whole bitmap.
+            let first_gap = if written.iter().all(|&word| word == u64::MAX) { storage.len() } else { start };
             for (mine, live) in written.iter_mut().zip(storage.bitmap().iter().skip(saved.chunk as usize * WORDS)) {
                 *mine = live.swap(*mine, Relaxed);
             }
-            storage.rescan_from(start);
+            storage.rescan_from(first_gap);
         }
     }
 }

@@ -3,14 +3,18 @@
 mod host_writes;
 mod journal;
 mod object;
+mod snapshot;
 mod storage;
 mod table;
+mod written;
 
 pub use host_writes::mark_at;
-pub(crate) use journal::Journal;
-pub use object::{HeapOrigin, Object, ObjectKind};
+pub(crate) use journal::{CHUNK_BITS, Journal};
+pub use object::{HeapCall, HeapOrigin, Object, ObjectKind};
+pub use snapshot::{Camera, Contents, Snapshot};
+pub use storage::keep_freed_pages;
 pub(crate) use storage::{Storage, host_has_mapped};
-pub use storage::{keep_freed_pages, push_runs};
 pub use table::DeviceMemory;
 pub(crate) use table::Image;
 pub use table::Start;
+pub use written::push_runs;

@@ -7,6 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, OnceLock};
 
+/// No variable in PTX can have this name.
+pub(super) const GRID_WORKSPACE: &str = "grid workspace";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObjectKind {
     Device,
@@ -19,11 +22,41 @@ pub enum ObjectKind {
     Constant,
 }
 
-/// Where device code called `malloc` or `free`.
-pub struct HeapOrigin {
+/// A call of `malloc` or `free` in device code, which many blocks of the heap share.
+pub struct HeapCall {
     pub kernel: Arc<Kernel>,
     pub stack: Stack,
+}
+
+/// One thread's call.
+#[derive(Clone)]
+pub struct HeapOrigin {
+    pub call: Arc<HeapCall>,
     pub thread: ThreadId,
+}
+
+impl std::ops::Deref for HeapOrigin {
+    type Target = HeapCall;
+
+    fn deref(&self) -> &HeapCall {
+        &self.call
+    }
+}
+
+/// What only variables and blocks of the heap have.
+pub(super) enum Story {
+    Named(Box<str>),
+    Allocated { origin: HeapOrigin, release: OnceLock<HeapOrigin> },
+}
+
+impl Story {
+    /// As it was when its object was made.
+    pub fn beginning(&self) -> Self {
+        match self {
+            Story::Named(name) => Story::Named(name.clone()),
+            Story::Allocated { origin, .. } => Story::Allocated { origin: origin.clone(), release: OnceLock::new() },
+        }
+    }
 }
 
 /// Methods that take offsets panic if those are outside the object, or it has been freed.
@@ -34,9 +67,7 @@ pub struct Object {
     pub(super) size: u64,
     pub(super) kind: ObjectKind,
     pub(super) freed: AtomicBool,
-    pub(super) name: Option<Box<str>>,
-    pub(super) origin: Option<Box<HeapOrigin>>,
-    pub(super) release: OnceLock<Box<HeapOrigin>>,
+    pub(super) story: Option<Box<Story>>,
     /// For each chunk, the last journal that saved it.
     pub(super) saved_in: OnceLock<Box<[AtomicU32]>>,
     pub(crate) sparse: AtomicBool,
@@ -54,9 +85,7 @@ impl Object {
             storage,
             kind,
             freed: false.into(),
-            name: None,
-            origin: None,
-            release: OnceLock::new(),
+            story: None,
             saved_in: OnceLock::new(),
             sparse: false.into(),
             garbage: false.into(),
@@ -96,15 +125,20 @@ impl Object {
 
     /// The PTX name of a module variable.
     pub fn name(&self) -> Option<&str> {
-        self.name.as_deref()
+        if let Story::Named(name) = self.story.as_deref()? { Some(name) } else { None }
+    }
+
+    /// Whether it holds the words through which the blocks of a cooperative launch wait for each other.
+    pub fn is_grid_workspace(&self) -> bool {
+        self.name() == Some(GRID_WORKSPACE)
     }
 
     pub fn heap_origin(&self) -> Option<&HeapOrigin> {
-        self.origin.as_deref()
+        if let Story::Allocated { origin, .. } = self.story.as_deref()? { Some(origin) } else { None }
     }
 
     pub fn heap_release(&self) -> Option<&HeapOrigin> {
-        self.release.get().map(|release| &**release)
+        if let Story::Allocated { release, .. } = self.story.as_deref()? { release.get() } else { None }
     }
 
     /// Whether it is known which of its bytes have been written.
@@ -129,6 +163,11 @@ impl Object {
     pub fn write(&self, offset: u64, bytes: &[u8]) {
         self.storage.write(offset, bytes);
         self.storage.mark_written(offset..offset + bytes.len() as u64);
+    }
+
+    /// Changes the bytes, but not which of them count as written.
+    pub fn set_values(&self, offset: u64, bytes: &[u8]) {
+        self.storage.write(offset, bytes);
     }
 
     pub fn fill(&self, offset: u64, len: u64, byte: u8) {

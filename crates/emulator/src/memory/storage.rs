@@ -3,12 +3,11 @@
 //! The bytes are reached through raw pointers only, never references: a racy kernel races on them as on a GPU.
 #![allow(unsafe_code)]
 
-use crate::lanes::{Pattern, words_of};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 /// From this size memory is mapped, and so costs nothing until it is touched.
 static MAPPED_FROM: AtomicUsize = AtomicUsize::new(256 << 10);
@@ -80,15 +79,15 @@ pub(crate) struct Storage {
     /// 0 once released.
     len: AtomicU64,
     /// Null where all counts as written.
-    written: *const AtomicU64,
+    pub(super) written: *const AtomicU64,
     /// The host can write without a word to the bitmap, which `learn` makes up for.
-    open_to_host: bool,
+    pub(super) open_to_host: bool,
     /// The unwritten bits of those unwritten bytes that have some written ones, as bit fields do.
-    part_written: OnceLock<Box<Mutex<BTreeMap<u64, u8>>>>,
+    pub(super) part_written: OnceLock<Box<Mutex<BTreeMap<u64, u8>>>>,
     /// All bytes below this are written, which spares most accesses a look at the bitmap.
-    prefix: AtomicU64,
+    pub(super) prefix: AtomicU64,
     /// Some byte has gone back to unwritten, so `prefix` stays at zero.
-    regressed: AtomicBool,
+    pub(super) regressed: AtomicBool,
     owned: AtomicPtr<Zeroed>,
 }
 
@@ -103,6 +102,10 @@ impl Storage {
         let owned = Box::new(Zeroed::new(data_bytes + data_bytes / 8)?);
         let data = owned.aligned();
         Some(Self::with(data, len, data.wrapping_add(data_bytes).cast(), 0, Box::into_raw(owned)))
+    }
+
+    pub fn empty() -> Self {
+        Self::with(std::ptr::dangling_mut(), 0, std::ptr::null(), 0, std::ptr::null_mut())
     }
 
     /// `data` must stay valid for `len` bytes until the storage is released. Unless it is `fresh`, all counts as written.
@@ -191,12 +194,7 @@ impl Storage {
     /// Asks the processor to fetch bytes that will soon be needed. They need not be within the storage.
     #[inline]
     pub fn prefetch(&self, bytes: Range<u64>) {
-        #[cfg(target_arch = "x86_64")]
-        for offset in bytes.step_by(64) {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            // SAFETY: a prefetch never faults.
-            unsafe { _mm_prefetch::<_MM_HINT_T1>(self.data.wrapping_add(offset as usize).cast()) }
-        }
+        bytes.step_by(64).for_each(|offset| crate::lanes::prefetch(self.data.wrapping_add(offset as usize)));
     }
 
     /// Fills the start of `larger` with this storage's bytes and bitmap.
@@ -264,184 +262,11 @@ impl Storage {
         // SAFETY: `new` put a word per 64 bytes there.
         unsafe { std::slice::from_raw_parts(self.written, self.len().div_ceil(64) as usize) }
     }
-
-    /// Which of the `wanted` bytes of a word of the bitmap are unwritten.
-    #[inline]
-    fn missing(&self, word: usize, wanted: u64) -> u64 {
-        let missing = wanted & !self.bitmap()[word].load(Relaxed);
-        if missing != 0 && self.open_to_host { wanted & !self.learn(word) } else { missing }
-    }
-
-    /// The length of the written start.
-    #[inline]
-    pub fn written_prefix(&self) -> u64 {
-        let known = self.prefix.load(Relaxed);
-        if known >= self.len() || self.regressed.load(Relaxed) {
-            return known;
-        }
-        let mut words = (known as usize / 64..self.bitmap().len()).map(|word| (word, self.missing(word, u64::MAX)));
-        let hole = words.find(|(_, missing)| *missing != 0);
-        let prefix = hole.map_or(self.len(), |(word, missing)| word as u64 * 64 + u64::from(missing.trailing_zeros()));
-        if prefix != known {
-            self.prefix.store(prefix, Relaxed);
-        }
-        prefix
-    }
-
-    #[inline]
-    pub fn all_written(&self, pattern: &Pattern) -> bool {
-        let end = pattern.span().end;
-        end <= self.prefix.load(Relaxed) || end <= self.written_prefix() || self.bitmap_covers(pattern)
-    }
-
-    fn bitmap_covers(&self, pattern: &Pattern) -> bool {
-        let mut missing = 0;
-        pattern.for_each_word(0, |word, bits| missing |= self.missing(word as usize, bits));
-        missing == 0
-    }
-
-    /// A bit for each of up to 64 bytes that has not been written.
-    pub fn unwritten_bits(&self, offset: u64, len: u32) -> u64 {
-        let is_unwritten = |byte: u64| {
-            byte / 64 < self.bitmap().len() as u64 && self.missing(byte as usize / 64, 1 << (byte % 64)) != 0
-        };
-        (0..u64::from(len)).fold(0, |bits, index| bits | u64::from(is_unwritten(offset + index)) << index)
-    }
-
-    fn part_written(&self) -> Option<MutexGuard<'_, BTreeMap<u64, u8>>> {
-        self.part_written.get().map(|bytes| bytes.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// The bits that have been written in those of up to eight bytes that count as unwritten.
-    pub fn written_bits_among_unwritten(&self, offset: u64, len: u32) -> u64 {
-        let Some(bytes) = self.part_written() else { return 0 };
-        let within = bytes.range(offset..offset + u64::from(len));
-        within.fold(0, |bits, (at, unwritten)| bits | u64::from(!unwritten) << ((at - offset) * 8))
-    }
-
-    pub fn has_unwritten(&self, range: Range<u64>) -> bool {
-        let mut missing = 0;
-        if range.end > self.written_prefix() {
-            words_of(range, &mut |word, bits| missing |= self.missing(word as usize, bits));
-        }
-        missing != 0
-    }
-
-    /// The bytes of which no bit has been written.
-    pub fn unwritten(&self, range: Range<u64>) -> Vec<Range<u64>> {
-        if range.end <= self.written_prefix() {
-            return Vec::new();
-        }
-        let (mut gaps, part_written) = (Vec::new(), self.part_written());
-        words_of(range.start.max(self.written_prefix())..range.end, &mut |word, bits| {
-            let excepted = part_written.iter().flat_map(|bytes| bytes.range(word * 64..word * 64 + 64));
-            let bits = excepted.fold(bits, |bits, (at, _)| bits & !(1 << (at % 64)));
-            push_runs(&mut gaps, word * 64, self.missing(word as usize, bits));
-        });
-        gaps
-    }
-
-    /// `shared` says whether another core may be marking too.
-    #[inline]
-    pub fn mark_pattern(&self, pattern: &Pattern, shared: bool) {
-        if pattern.span().end > self.prefix.load(Relaxed) {
-            let bitmap = self.bitmap();
-            pattern.for_each_word(0, |word, bits| set_bits(&bitmap[word as usize], bits, shared));
-        }
-    }
-
-    pub fn mark_written(&self, range: Range<u64>) {
-        if range == (0..self.len()) {
-            self.regressed.store(false, Relaxed);
-            let bitmap = self.bitmap().iter().skip(self.prefix.swap(self.len(), Relaxed) as usize / 64);
-            return bitmap.for_each(|word| word.store(u64::MAX, Relaxed));
-        }
-        let range = range.start.max(self.prefix.load(Relaxed))..range.end.min(self.len());
-        words_of(range, &mut |word, bits| set_bits(&self.bitmap()[word as usize], bits, true));
-    }
-
-    /// For runs that do not follow which bytes are written.
-    pub fn assume_written(&self) {
-        if self.prefix.load(Relaxed) != self.len() {
-            self.prefix.store(self.len(), Relaxed);
-        }
-    }
-
-    pub fn mark_unwritten(&self, range: Range<u64>) {
-        if self.written.is_null() {
-            return;
-        }
-        self.regressed.store(true, SeqCst);
-        self.prefix.store(0, SeqCst);
-        if self.open_to_host {
-            self.write_marks(range.clone());
-        }
-        self.forget_parts(range.clone());
-        words_of(range, &mut |word, bits| _ = self.bitmap()[word as usize].fetch_and(!bits, Relaxed));
-    }
-
-    /// Marks these bits of a byte as unwritten. The mark has no room for that, so the host's memory stays written.
-    pub fn mark_bits_unwritten(&self, offset: u64, bits: u8) {
-        if bits == u8::MAX {
-            self.mark_unwritten(offset..offset + 1);
-        } else if bits != 0 && !self.open_to_host {
-            self.mark_unwritten(offset..offset + 1);
-            self.part_written.get_or_init(Box::default);
-            self.part_written().map(|mut bytes| bytes.insert(offset, bits));
-        }
-    }
-
-    fn forget_parts(&self, range: Range<u64>) {
-        if let Some(mut bytes) = self.part_written() {
-            let within: Vec<u64> = bytes.range(range).map(|(at, _)| *at).collect();
-            within.iter().for_each(|at| _ = bytes.remove(at));
-        }
-    }
-
-    /// Marks everything from `offset`, a multiple of 64, as unwritten. Only while no other core uses the storage.
-    pub fn forget_from(&self, offset: u64) {
-        self.bitmap().iter().skip(offset as usize / 64).for_each(|word| word.store(0, Relaxed));
-        self.forget_parts(offset..u64::MAX);
-        self.rescan_from(offset);
-    }
-
-    /// Says that the bitmap has lost bits from `offset` on. Only while no other core uses the storage.
-    pub fn rescan_from(&self, offset: u64) {
-        if !self.written.is_null() {
-            self.prefix.store(self.prefix.load(Relaxed).min(offset), Relaxed);
-            self.regressed.store(false, Relaxed);
-        }
-    }
 }
 
 impl Drop for Storage {
     fn drop(&mut self) {
         self.release();
-    }
-}
-
-#[inline(always)]
-fn set_bits(word: &AtomicU64, bits: u64, shared: bool) {
-    if bits == u64::MAX {
-        word.store(bits, Relaxed);
-    } else if !shared {
-        word.store(word.load(Relaxed) | bits, Relaxed);
-    } else if word.load(Relaxed) & bits != bits {
-        word.fetch_or(bits, Relaxed);
-    }
-}
-
-/// Appends the runs of set bits in a word whose bit 0 stands for `start`, joining them to the last range.
-pub fn push_runs(ranges: &mut Vec<Range<u64>>, start: u64, mut bits: u64) {
-    while bits != 0 {
-        let first = bits.trailing_zeros();
-        let end = first + (bits >> first).trailing_ones();
-        bits &= u64::MAX.unbounded_shl(end);
-        let run = start + u64::from(first)..start + u64::from(end);
-        match ranges.last_mut() {
-            Some(last) if last.end == run.start => last.end = run.end,
-            _ => ranges.push(run),
-        }
     }
 }
 

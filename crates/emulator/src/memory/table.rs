@@ -1,5 +1,6 @@
 //! All the objects of a process.
 
+use super::object::{GRID_WORKSPACE, Story};
 use super::{HeapOrigin, Journal, Object, ObjectKind, Storage};
 use crate::address::{self, MAX_OBJECT_BYTES, MAX_OBJECTS, Window};
 use isa::image::Descriptor;
@@ -7,10 +8,11 @@ use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
 
+#[derive(Clone)]
 pub(crate) struct Image {
     pub descriptor: Descriptor,
     pub texels: Arc<Object>,
@@ -33,12 +35,24 @@ pub enum Start {
     Now,
 }
 
+/// All that is left of device memory that was freed long ago.
+#[derive(Default)]
+struct Grave {
+    /// 0 if no object is buried here.
+    size: u64,
+    /// Made when a stale pointer leads here.
+    object: OnceLock<Arc<Object>>,
+}
+
 pub struct DeviceMemory {
     /// By id. Freed objects stay, without their bytes, so that stale pointers are known for what they are.
     objects: boxcar::Vec<Arc<Object>>,
+    /// By id. A buried object's entry of `objects` is `absent`.
+    graves: Vec<Grave>,
+    absent: Arc<Object>,
     /// Host-visible objects by address: the id and the margin.
     host: BTreeMap<u64, (usize, u64)>,
-    images: FxHashMap<u64, Image>,
+    pub(super) images: FxHashMap<u64, Image>,
     images_made: u64,
     heap: Mutex<Heap>,
     heap_limit: u64,
@@ -60,6 +74,8 @@ impl DeviceMemory {
     pub fn new() -> Self {
         Self {
             objects: boxcar::Vec::new(),
+            graves: Vec::new(),
+            absent: Arc::new(Object::new(0, 0, Storage::empty(), ObjectKind::Device)),
             host: BTreeMap::new(),
             images: FxHashMap::default(),
             images_made: 0,
@@ -71,6 +87,23 @@ impl DeviceMemory {
             grid_workspace: None,
             error_wording: |_| [c"unrecognized error code"; 2],
         }
+    }
+
+    /// With just these objects, each at its own id. Every other id leads nowhere.
+    pub(super) fn of(mut objects: Vec<Object>) -> Self {
+        let mut memory = Self::new();
+        objects.sort_by_key(|object| object.id);
+        for object in objects {
+            let id = object.id as usize;
+            (memory.objects.count()..id).for_each(|_| _ = memory.objects.push(memory.absent.clone()));
+            if !address::is_object_address(object.base) {
+                memory.host.insert(object.base, (id, 0));
+            } else if object.kind == ObjectKind::Heap && !object.is_freed() {
+                memory.set_heap_block(&object, true);
+            }
+            memory.objects.push(Arc::new(object));
+        }
+        memory
     }
 
     /// Whether the windows for objects have all been used.
@@ -108,7 +141,7 @@ impl DeviceMemory {
 
     /// Zeroed memory of cuwhy's own, or a module variable.
     pub(crate) fn allocate_variable(&self, name: &str, size: u64, kind: ObjectKind) -> Option<Arc<Object>> {
-        self.add(size, kind, |object| object.name = Some(name.into()))
+        self.add(size, kind, |object| object.story = Some(Box::new(Story::Named(name.into()))))
             .inspect(|object| object.storage.mark_written(0..size))
     }
 
@@ -158,7 +191,11 @@ impl DeviceMemory {
     #[inline]
     pub fn lookup(&self, address: u64) -> Option<&Arc<Object>> {
         match address::window(address) {
-            Window::Object(id) => self.objects.get(id).filter(|object| object.base == address::object_base(id)),
+            Window::Object(id) => self
+                .objects
+                .get(id)
+                .filter(|object| object.base == address::object_base(id))
+                .or_else(|| self.exhume(id)),
             Window::Other => self.lookup_host(address),
             _ => None,
         }
@@ -185,7 +222,26 @@ impl DeviceMemory {
     }
 
     pub fn object(&self, id: u64) -> &Arc<Object> {
-        &self.objects[id as usize]
+        self.exhume(id as usize).unwrap_or(&self.objects[id as usize])
+    }
+
+    /// Keeps no more of a freed allocation than a stale pointer to it needs.
+    pub fn bury(&mut self, object: &Object) {
+        assert!(object.is_freed() && object.kind == ObjectKind::Device);
+        let id = object.id as usize;
+        self.graves.resize_with(self.graves.len().max(id + 1), Grave::default);
+        self.graves[id].size = object.size;
+        self.objects.get_mut(id).into_iter().for_each(|entry| *entry = self.absent.clone());
+    }
+
+    #[cold]
+    fn exhume(&self, id: usize) -> Option<&Arc<Object>> {
+        let grave = self.graves.get(id).filter(|grave| grave.size > 0)?;
+        Some(grave.object.get_or_init(|| {
+            let mut object = Object::new(id, address::object_base(id), Storage::empty(), ObjectKind::Device);
+            (object.size, object.freed) = (grave.size, true.into());
+            Arc::new(object)
+        }))
     }
 
     pub fn add_image(&mut self, descriptor: Descriptor, texels: Arc<Object>, offset: u64) -> u64 {
@@ -206,7 +262,7 @@ impl DeviceMemory {
     pub(crate) fn fresh_grid_workspace(&mut self) -> u64 {
         const BYTES: u64 = 8;
         if self.grid_workspace.is_none() {
-            self.grid_workspace = self.allocate_variable("grid workspace", BYTES, ObjectKind::Variable);
+            self.grid_workspace = self.allocate_variable(GRID_WORKSPACE, BYTES, ObjectKind::Variable);
         }
         self.grid_workspace.as_ref().inspect(|object| object.fill(0, BYTES, 0)).map_or(0, |object| object.base)
     }
@@ -239,8 +295,9 @@ impl DeviceMemory {
 
     /// Only from a launch that runs on one thread, as is `heap_free`.
     pub fn heap_allocate(&self, size: u64, origin: HeapOrigin) -> Option<Arc<Object>> {
+        let story = Box::new(Story::Allocated { origin, release: OnceLock::new() });
         let fits = size <= self.heap_limit.saturating_sub(self.heap().used);
-        let block = fits.then(|| self.add(size, ObjectKind::Heap, |block| block.origin = Some(Box::new(origin))))??;
+        let block = fits.then(|| self.add(size, ObjectKind::Heap, |block| block.story = Some(story)))??;
         self.set_heap_block(&block, true);
         self.heap().changed.insert(block.id);
         Some(block)
@@ -248,7 +305,9 @@ impl DeviceMemory {
 
     pub(crate) fn heap_free(&self, block: &Object, release: HeapOrigin) {
         self.set_heap_block(block, false);
-        _ = block.release.set(Box::new(release));
+        if let Some(Story::Allocated { release: own, .. }) = block.story.as_deref() {
+            _ = own.set(release);
+        }
         let changed = &mut self.heap().changed;
         if changed.remove(&block.id) {
             block.storage.release();
@@ -267,7 +326,7 @@ impl DeviceMemory {
             .for_each(|block| block.storage.release());
         self.journal_stamp = self.journal_stamp % (u32::MAX - 1) + 1;
         self.journals.resize_with(self.journals.len().max(cores), Journal::default);
-        self.journals.iter_mut().for_each(|journal| journal.restart(self.journal_stamp));
+        self.journals.iter_mut().for_each(|journal| journal.restart(self.journal_stamp, self.objects.count() as u64));
         std::mem::take(&mut self.journals)
     }
 

@@ -1,7 +1,8 @@
 //! Code for loads and stores. Each checks its address against the window that the runner has given it.
 
-use super::assembler::{Condition, Label, Operand, RAX, RCX, RDX, word};
+use super::assembler::{Condition, General, Label, Operand, RAX, RCX, RDX, vector, word};
 use super::compile::{Compiler, words};
+use super::homes::{Home, sized};
 use crate::code::{Code, Memory, Op};
 use crate::lanes::{Element, Reg};
 use iced_x86::Code::*;
@@ -23,19 +24,33 @@ impl Compiler<'_> {
             return self.transfer(stores, RAX.at(0), memory.element, values[0]);
         }
         let [bias, count, start] = words::window(number).map(word);
-        self.fetch(RAX, op.regs[1], true);
+        let is_logged = self.logs && !memory.local;
+        if is_logged && stores {
+            self.screen_stored(op, memory);
+            self.code.place(Label::Access(number));
+        }
+        self.fetch(RAX, op.regs[1], !memory.shared);
         self.code.emit(Add_r64_rm64, &[RAX.wide(), bias]);
         // The low bits of a misaligned offset come round to the top, so one comparison checks both.
         self.code.emit(VEX_Rorx_r64_rm64_imm8, &[RCX.wide(), RAX.wide(), immediate(memory.size.ilog2())]);
         self.code.emit(Cmp_r64_rm64, &[RCX.wide(), count]);
         self.code.jump_if(Condition::NotBelow, Label::Miss(number));
+        if is_logged && stores {
+            self.check_saved(number);
+        }
         self.code.emit(Add_r64_rm64, &[RAX.wide(), start]);
+        if is_logged {
+            self.log_run(number, memory.size);
+        }
         if memory.local && values.len() > 1 {
             self.code.emit(Mov_rm64_r64, &[word(words::SPARE), RAX.wide()]);
         }
         for (&reg, delta) in values.iter().zip((0..).step_by(bytes as usize)) {
             if memory.local {
                 self.locate_local(delta, bytes, stores);
+            }
+            if is_logged && stores {
+                self.log_old(delta, memory.element);
             }
             let at = RAX.at(if memory.local { 0 } else { delta as usize });
             self.transfer(stores, at, memory.element, reg);
@@ -85,6 +100,17 @@ impl Compiler<'_> {
     }
 
     fn load(&mut self, from: Operand, element: Element, reg: Reg) {
+        if let (Home::Vector(own), Element::B32 | Element::B64) = (self.home(reg), element) {
+            return self
+                .code
+                .emit(sized(element == Element::B64, [VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64]), &[vector(own), from]);
+        }
+        let general = self.workplace(reg, &[], RDX);
+        self.read(general, from, element);
+        self.deliver(reg, general);
+    }
+
+    pub fn read(&mut self, to: General, from: Operand, element: Element) {
         let code = match element {
             Element::U8 => Movzx_r32_rm8,
             Element::S8 => Movsx_r32_rm8,
@@ -93,9 +119,24 @@ impl Compiler<'_> {
             Element::B32 => Mov_r32_rm32,
             Element::B64 => Mov_r64_rm64,
         };
-        let general = self.workplace(reg, &[], RDX);
-        self.code.emit(code, &[general.sized(element == Element::B64), from]);
-        self.deliver(reg, general);
+        self.code.emit(code, &[to.sized(element == Element::B64), from]);
+    }
+
+    /// A NaN or an infinity that the kernel may have computed is left to the interpreter.
+    fn screen_stored(&mut self, op: &Op, memory: &Memory) {
+        let (bytes, wide) = (memory.element.bytes(), memory.element == Element::B64);
+        for format in op.numeric.screened().iter().filter(|format| format.bytes() <= bytes && !memory.shared) {
+            let [ones, lowest] = format.invalid_masks(bytes);
+            for &reg in &op.inputs[1..] {
+                self.fetch(RAX, reg, wide);
+                self.set(RCX, ones);
+                self.set(RDX, lowest);
+                self.code.emit(And_r64_rm64, &[RAX.wide(), RCX.wide()]);
+                self.code.emit(Add_r64_rm64, &[RAX.wide(), RDX.wide()]);
+                self.code.emit(VEX_Andn_r64_r64_rm64, &[RAX.wide(), RCX.wide(), RAX.wide()]);
+                self.code.jump_if(Condition::Unequal, Label::Unwritten);
+            }
+        }
     }
 
     fn store(&mut self, to: Operand, element: Element, reg: Reg) {

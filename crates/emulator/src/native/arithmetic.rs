@@ -41,6 +41,10 @@ enum Form {
     Float(Code),
     FloatUnary(Code),
     Fused(Code),
+    /// A logical instruction, and the mask with which it changes the sign of a single.
+    Sign(Code, u32),
+    /// A minimum or maximum of singles that differ.
+    Extreme(Code),
     FromInteger {
         signed: bool,
     },
@@ -96,6 +100,10 @@ fn form(op: &LaneOp) -> Form {
         (&[&FMA_F64], Form::Fused(VEX_Vfmadd231sd_xmm_xmm_xmmm64)),
         (&[&FMS_F64], Form::Fused(VEX_Vfmsub231sd_xmm_xmm_xmmm64)),
         (&[&FNMA_F64], Form::Fused(VEX_Vfnmadd231sd_xmm_xmm_xmmm64)),
+        (&[&ABS_F32], Form::Sign(VEX_Vandps_xmm_xmm_xmmm128, 0x7fff_ffff)),
+        (&[&NEG_F32], Form::Sign(VEX_Vxorps_xmm_xmm_xmmm128, 0x8000_0000)),
+        (&[&MIN_F32], Form::Extreme(VEX_Vminss_xmm_xmm_xmmm32)),
+        (&[&MAX_F32], Form::Extreme(VEX_Vmaxss_xmm_xmm_xmmm32)),
         (&[&F32_FROM_S32, &F64_FROM_S32], Form::FromInteger { signed: true }),
         (&[&F32_FROM_U32, &F64_FROM_U32], Form::FromInteger { signed: false }),
         (&[&LT_F32, &LT_F64], Form::FloatCompare(Above)),
@@ -105,7 +113,15 @@ fn form(op: &LaneOp) -> Form {
 }
 
 pub(super) fn is_float(op: &LaneOp) -> bool {
-    matches!(form(op), Form::Float(_) | Form::FloatUnary(_) | Form::Fused(_) | Form::FloatCompare(_))
+    matches!(
+        form(op),
+        Form::Float(_)
+            | Form::FloatUnary(_)
+            | Form::Fused(_)
+            | Form::FloatCompare(_)
+            | Form::Sign(..)
+            | Form::Extreme(_)
+    )
 }
 
 /// Roughly, for one thread: how long it keeps the processor busy, and how long its result takes.
@@ -193,6 +209,23 @@ impl Compiler<'_> {
                 self.code.emit(VEX_Vmovaps_xmm_xmmm128, &[vector(0), addend]);
                 return self.float(pc, code, [result, a, b]);
             }
+            Form::Sign(code, mask) => {
+                let value = self.in_vector(a, false, 1);
+                self.set(RAX, mask.into());
+                self.code.emit(VEX_Vmovd_xmm_rm32, &[vector(2), RAX.narrow()]);
+                self.code.emit(code, &[vector(0), value, vector(2)]);
+                return self.deliver_single(pc, result);
+            }
+            Form::Extreme(code) => {
+                let operands = [vector(0), self.in_vector(a, false, 1), self.in_vector(b, false, 2)];
+                // The comparison calls a NaN equal too.
+                self.code.emit(VEX_Vucomiss_xmm_xmmm32, &operands[1..]);
+                self.code.jump_if(Condition::Equal, Label::Rare(pc));
+                self.code.emit(code, &operands);
+                self.deliver_float(result);
+                self.rare.push(pc);
+                return self.code.place(Label::AfterRare(pc));
+            }
             Form::FromInteger { signed } => {
                 self.widen(RAX, a, signed);
                 self.code.emit(VEX_Vxorps_xmm_xmm_xmmm128, &[vector(0); 3]);
@@ -263,13 +296,25 @@ impl Compiler<'_> {
         let wide = self.is_wide(result);
         let operands = [vector(0), self.in_vector(a, wide, 1), self.in_vector(b, wide, 2)];
         self.code.emit(code, &operands);
-        if !wide {
-            self.code.emit(VEX_Vucomiss_xmm_xmmm32, &[vector(0); 2]);
-            self.code.jump_by(Jp_rel32_64, Label::Nan(pc));
-            self.code.place(Label::AfterNan(pc));
-            self.nans.push(pc);
-        }
+        if wide { self.deliver_float(result) } else { self.deliver_single(pc, result) }
+    }
+
+    fn deliver_single(&mut self, pc: usize, result: Reg) {
+        self.code.emit(VEX_Vucomiss_xmm_xmmm32, &[vector(0); 2]);
+        self.code.jump_by(Jp_rel32_64, Label::Nan(pc));
+        self.code.place(Label::AfterNan(pc));
+        self.nans.push(pc);
         self.deliver_float(result);
+    }
+
+    pub fn call_for_rare_cases(&mut self) {
+        for pc in std::mem::take(&mut self.rare) {
+            let op = &self.function.ops[pc];
+            let crate::code::Code::Lane(lane) = op.code else { continue };
+            self.code.place(Label::Rare(pc));
+            self.call(lane, op.regs);
+            self.code.jump(Label::AfterRare(pc));
+        }
     }
 
     /// A GPU's single-precision arithmetic has one NaN.

@@ -109,6 +109,15 @@ pub(super) enum Label {
     Nan(usize),
     AfterNan(usize),
     AfterPrefetch(usize),
+    /// By access: its start, having its chunk saved, and starting a new run in the log.
+    Access(usize),
+    Unsaved(usize),
+    NewRun(usize),
+    Elsewhere(usize),
+    InRun(usize),
+    /// A call for the cases that an operation's own code leaves out.
+    Rare(usize),
+    AfterRare(usize),
     Return,
 }
 
@@ -130,6 +139,7 @@ impl Assembler {
             [R(a), M(b)] => Instruction::with2(code, a, b),
             [M(a), R(b)] => Instruction::with2(code, a, b),
             [R(a), I(b)] => Instruction::with2(code, a, b),
+            [M(a), I(b)] => Instruction::with2(code, a, b as i32),
             [R(a), R(b), R(c)] => Instruction::with3(code, a, b, c),
             [R(a), R(b), M(c)] => Instruction::with3(code, a, b, c),
             [R(a), R(b), I(c)] => Instruction::with3(code, a, b, c as i32),

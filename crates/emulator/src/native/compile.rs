@@ -3,7 +3,8 @@
 use super::Candidate;
 use super::assembler::{Assembler, Condition, Label, Operand, RAX, RBX, RCX, RDI, RDX, RSP, word};
 use super::homes::{self, Home, PRESERVED, sized};
-use crate::code::{Code, Function};
+use super::runner::Setting;
+use crate::code::{Code, Function, Numeric, Op};
 use crate::lanes::Reg;
 use iced_x86::Code::*;
 use memmap2::Mmap;
@@ -24,10 +25,30 @@ pub(super) mod words {
     pub const LOCATED: usize = 6;
     /// After a miss, it has the offset that missed.
     pub const SPARE: usize = 7;
+    /// Where the next entries of the log's two lists go.
+    pub const NEXT_RUN: usize = 8;
+    pub const NEXT_OLD: usize = 9;
+    /// The journal's stamp, and what has a chunk saved.
+    pub const STAMP: usize = 10;
+    pub const SAVER: usize = 11;
+
+    fn of_access(access: usize) -> usize {
+        SAVER + 1 + 7 * access
+    }
 
     /// For an access: what turns its address into an offset, how many places it has, and where those start.
     pub fn window(access: usize) -> [usize; 3] {
-        [0, 1, 2].map(|field| SPARE + 1 + 3 * access + field)
+        [0, 1, 2].map(|field| of_access(access) + field)
+    }
+
+    /// For a store: where the stamps of its object's chunks are, and a mask for a chunk's number.
+    pub fn stamps(access: usize) -> [usize; 2] {
+        [3, 4].map(|field| of_access(access) + field)
+    }
+
+    /// For a leader: the host's addresses of the start and the end of its latest run.
+    pub fn run(access: usize) -> [usize; 2] {
+        [5, 6].map(|field| of_access(access) + field)
     }
 }
 
@@ -49,24 +70,28 @@ pub(super) struct Routine {
     /// The registers that go in or out, starting with the inputs. The last words point to their lanes.
     pub staged: Vec<Reg>,
     pub words: usize,
-    pub granule: u32,
 }
 
 pub(super) struct Compiler<'a> {
     pub function: &'a Function,
     pub code: Assembler,
     pub homes: FxHashMap<Reg, (Home, usize)>,
+    pub candidate: &'a Candidate,
     pub granule: u32,
     pub uninit: bool,
+    pub logs: bool,
     /// The predicate that the processor's flags still show.
     pub flags: Option<(Reg, Condition)>,
     /// The address register, displacement and size of the last local access, while they still name the same bytes.
     pub located: Option<(Reg, i64, u32)>,
     /// The operations that have a `Label::Nan` to be placed.
     pub nans: Vec<usize>,
+    /// Those that have a `Label::Rare`.
+    pub rare: Vec<usize>,
 }
 
-pub(super) fn compile(function: &Function, candidate: &Candidate, granule: u32, uninit: bool) -> Option<Routine> {
+pub(super) fn compile(function: &Function, candidate: &Candidate, setting: Setting) -> Option<Routine> {
+    let Setting { granule, uninit, logs } = setting;
     let first_home = words::window(candidate.accesses.len())[0];
     let homes = homes::assign(function, candidate.ops.clone(), first_home);
     let first_staged = first_home + homes.len();
@@ -77,6 +102,9 @@ pub(super) fn compile(function: &Function, candidate: &Candidate, granule: u32, 
         homes,
         granule,
         uninit,
+        logs,
+        candidate,
+        rare: Vec::new(),
         flags: None,
         located: None,
         nans: Vec::new(),
@@ -88,8 +116,12 @@ pub(super) fn compile(function: &Function, candidate: &Candidate, granule: u32, 
         compiler.leave(exit.results.iter().map(|&index| (staged[index], first_staged + index)), number);
     }
     compiler.replace_nans();
+    compiler.call_for_rare_cases();
+    if logs {
+        compiler.log_detours();
+    }
     compiler.end(candidate.accesses.len());
-    Some(Routine { code: compiler.code.finish()?, exits, words: first_staged + staged.len(), staged, granule })
+    Some(Routine { code: compiler.code.finish()?, exits, words: first_staged + staged.len(), staged })
 }
 
 fn exits(function: &Function, candidate: &Candidate) -> (Vec<Exit>, Vec<Reg>) {
@@ -158,6 +190,7 @@ impl Compiler<'_> {
                     self.prefetch(accesses, &ops[pc..candidate.ops.end]);
                     accesses += 1;
                 }
+                Code::Screen => self.screen(op),
                 &Code::Jump(target) => self.code.jump(edge(pc, target)),
                 &Code::Branch { if_true, if_false } => {
                     let holds = self.test(op.regs[1], self.flags);
@@ -180,6 +213,20 @@ impl Compiler<'_> {
         if ops[candidate.ops.end - 1].code.falls_through() {
             self.code.jump(Label::Op(candidate.ops.end));
         }
+    }
+
+    /// What the screen would doubt is left to the interpreter.
+    fn screen(&mut self, op: &Op) {
+        let wide = self.is_wide(op.regs[1]);
+        let value = self.in_general(op.regs[1], wide, RAX).sized(wide);
+        if let Numeric::Divisor = op.numeric {
+            self.code.emit(sized(wide, [Test_rm32_r32, Test_rm64_r64]), &[value, value]);
+        } else {
+            self.code.emit(sized(wide, [Mov_r32_rm32, Mov_r64_rm64]), &[RAX.sized(wide), value]);
+            self.code.emit(Not_rm32, &[RAX.sized(false)]);
+            self.code.emit(Test_rm32_imm32, &[RAX.sized(false), Operand::Immediate(isa::Format::F16.infinity() as _)]);
+        }
+        self.code.jump_if(Condition::Equal, Label::Unwritten);
     }
 
     fn leave(&mut self, results: impl Iterator<Item = (Reg, usize)>, exit: u32) {

@@ -4,7 +4,7 @@
 
 use super::arithmetic;
 use crate::LaneSet;
-use crate::code::{Code, Function, Op};
+use crate::code::{Code, Function, Memory, Op};
 use crate::lanes::{Reg, Registers, Rule};
 use rustc_hash::FxHashMap;
 
@@ -30,8 +30,9 @@ impl Regularity {
 pub(crate) struct Costs {
     inputs: Vec<Reg>,
     ops: usize,
-    /// By access: what its address needs to be affine, and whether it is local.
-    addresses: Vec<(Regularity, bool)>,
+    /// By access: what its address needs to be affine.
+    addresses: Vec<(Regularity, Memory)>,
+    stores: bool,
     /// What the threads need to stay together.
     branches: Regularity,
     /// For one thread in native code: all but the accesses, and the longest chain that the next round waits for.
@@ -64,7 +65,8 @@ impl Costs {
                 let state = |reg: &Reg| known.get(reg).copied().unwrap_or_default();
                 let mut needs = op.inputs.iter().map(|reg| state(reg).0).fold(Regularity::default(), Regularity::and);
                 let ready = op.inputs.iter().map(|reg| state(reg).1).fold(0.0, f32::max) + nanoseconds(op)[1];
-                costs.addresses.extend(op.code.memory().map(|memory| (state(&op.regs[1]).0, memory.local)));
+                costs.addresses.extend(op.code.memory().map(|memory| (state(&op.regs[1]).0, *memory)));
+                costs.stores |= matches!(op.code, Code::Store(memory) if !memory.local);
                 match op.code {
                     Code::Branch { .. } => costs.branches = costs.branches.and(needs),
                     Code::Lane(lane) if lane.rule != Rule::None => {}
@@ -81,8 +83,14 @@ impl Costs {
         costs
     }
 
-    /// `saved_bytes` have to be copied first, in case the loop must be undone.
-    pub fn favour_native(&self, registers: &Registers, lanes: &LaneSet, saved_bytes: u64, rounds_so_far: u32) -> bool {
+    /// `saved_bytes` have to be copied first, in case the loop must be undone. With a log, `observing` is what the
+    /// observer takes over a thread's round.
+    pub fn favour_native(
+        &self,
+        (registers, lanes): (&Registers, &LaneSet),
+        (saved_bytes, observing): (u64, Option<f32>),
+        rounds_so_far: u32,
+    ) -> bool {
         /// Of the rounds of a loop that threads leave one by one, the share that a thread takes part in.
         const UNEVEN_SHARE: f32 = 0.6;
         let (threads, warps) = (lanes.count() as f32, lanes.warp_bits().count_ones() as f32);
@@ -95,14 +103,25 @@ impl Costs {
         if !registers.geometry().has_even_rows() {
             lacking.affine = lacking.uniform;
         }
-        for &(needs, is_local) in &self.addresses {
-            let is_scattered = needs.meets(lacking);
-            interpreted += if is_scattered { 150.0 + 30.0 * warps + threads } else { 100.0 + 5.0 * warps };
+        for (needs, memory) in &self.addresses {
+            // An address that no load has a part in is irregular only here and there, the more so in a large block.
+            let (is_irregular, is_local) = (needs.meets(lacking), memory.local);
+            let is_scattered = is_irregular && (memory.loaded || is_local);
+            interpreted += match (is_scattered, is_irregular) {
+                (true, _) => 150.0 + 30.0 * warps + threads * if observing.is_some() { 4.0 } else { 1.0 },
+                (_, true) => 100.0 + 8.0 * warps * warps,
+                _ => 100.0 + 5.0 * warps,
+            };
             // Where neighbouring threads read neighbouring bytes, one thread on its own jumps from line to line.
             work += if is_scattered || is_local { 1.5 } else { 2.5 };
+            work += if observing.is_some() && !is_local { 1.5 } else { 0.0 };
         }
+        work += observing.unwrap_or(0.0);
         let share = if self.branches.meets(lacking) { UNEVEN_SHARE } else { 1.0 };
-        let start = 400.0 + 30.0 * self.addresses.len() as f32 + 10.0 * threads + saved_bytes as f32 / 16.0;
+        let start = 400.0
+            + 30.0 * self.addresses.len() as f32
+            + observing.map_or(10.0, |_| if self.stores { 100.0 } else { 30.0 }) * threads
+            + saved_bytes as f32 / 16.0;
         // A loop is expected to go on for as long again as it has.
         work.max(self.chain) * threads * share + start / (rounds_so_far.max(4) as f32) < interpreted
     }

@@ -27,7 +27,7 @@ fn is_one_of(op: &Op, lanes: &[&LaneOp]) -> bool {
 }
 
 fn is_global_load(op: &Op) -> bool {
-    matches!(op.code, Code::Load(memory) if !memory.local)
+    matches!(op.code, Code::Load(memory) if !memory.local && !memory.shared)
 }
 
 impl Compiler<'_> {

@@ -1,6 +1,6 @@
 //! Random runs of operations, with registers in every kind of home, against their scalar functions.
 
-use super::{Candidate, Region, Runner};
+use super::{Candidate, Region, Runner, Setting};
 use crate::code::{Code, Function, Op, ZERO};
 use crate::lanes::tests::number;
 use crate::lanes::{Affine, Class, Reg, Registers, ops};
@@ -14,7 +14,7 @@ const VARIABLES: usize = 48;
 const REGISTERS: usize = VARIABLES + 24;
 
 fn op(code: Code, regs: [Reg; 4], outputs: usize, inputs: usize) -> Op {
-    Op { code, regs, outputs: regs[..outputs].into(), inputs: regs[1..=inputs].into(), site: SiteId(0), segment: 0 }
+    Op { regs, ..Op::new(code, &regs[..outputs], &regs[1..=inputs], SiteId(0)) }
 }
 
 /// Applies the operations that it makes up to `values`.
@@ -72,9 +72,13 @@ fn native_results_equal_the_scalar_ones() {
             frame_bytes: 0,
         };
         let region = Region { span: body.clone(), loops: vec![body] };
-        let (candidate, lane) = (Candidate::of(&function, &region).unwrap(), rng.usize(..64));
-        let mut runner = Runner::new((&function, &candidate), &geometry, 2, true).unwrap();
-        assert!(matches!(runner.run((&registers, &LaneSet::single(lane)), &[], None, 1), Ok(0)));
+        let (candidate, lane) = (Candidate::of(&function, &region, &|_| 0).unwrap(), rng.usize(..64));
+        let mut runner =
+            Runner::new((&function, &candidate), &geometry, Setting { granule: 2, uninit: true, logs: false }).unwrap();
+        assert!(matches!(
+            runner.run((&registers, &LaneSet::single(lane)), (std::iter::empty(), None), &mut |_, _| {}, 1),
+            Ok(0)
+        ));
         assert_eq!(runner.commit(&mut registers).count(), 1);
         let found: Vec<_> = (0..REGISTERS as Reg).map(|reg| registers.get(reg, lane)).collect();
         assert_eq!(found, values, "trial {trial}");

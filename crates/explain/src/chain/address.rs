@@ -2,6 +2,7 @@
 
 use super::{Term, TermKind};
 use crate::source::Span;
+use debuginfo::{DebugInfo, TypeId};
 
 /// An index, or an offset that was added to a pointer.
 #[derive(Clone)]
@@ -25,7 +26,7 @@ pub struct Address {
     pub pointer: Option<String>,
     /// The assignments and arguments that handed the pointer on, the earliest first.
     pub derivations: Vec<Span>,
-    pub(super) pointee: Option<debuginfo::TypeId>,
+    pub(super) pointee: Option<TypeId>,
     /// The member of a struct that it is of, such as `.low`.
     pub(super) member: Option<String>,
 }
@@ -84,6 +85,13 @@ impl Address {
         address.derivations.reverse();
         address.derivations.dedup();
         Address { root: term, ..address }
+    }
+
+    /// The path and type of the scalar that lies `byte` bytes on, within the type that its pointer points to.
+    pub(super) fn scalar(&self, debug: &DebugInfo, byte: u32) -> Option<(String, TypeId)> {
+        let own = self.parts.iter().filter(|part| part.is_own && part.term.kind == TermKind::Constant);
+        let offset = own.filter_map(Part::bytes).sum::<i128>() + i128::from(byte);
+        debug.scalar_at(self.pointee?, u64::try_from(offset).ok()?.checked_rem(debug.size(self.pointee?)?)?)
     }
 
     pub fn terms(&self) -> Vec<&Term> {

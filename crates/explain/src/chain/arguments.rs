@@ -25,10 +25,34 @@ fn bits(launch: &Launch, index: usize) -> Option<u64> {
     (bytes.len() <= 8).then(|| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
 }
 
+/// What follows the start of each array's type in a mangled name.
+fn array_types(name: &str) -> impl Iterator<Item = &str> {
+    name.split("5ArrayI").skip(1).filter(|_| name.contains("7mutable") || name.contains("8readonly"))
+}
+
 /// The number of axes of each array in a mangled name.
 fn ranks(name: &str) -> impl Iterator<Item = usize> {
     let rank = |rest: &str| rest.split("Li").skip(1).find_map(|after| after.split_once("E1")?.0.parse().ok());
-    name.split("5ArrayI").skip(1).filter(|_| name.contains("7mutable") || name.contains("8readonly")).filter_map(rank)
+    array_types(name).filter_map(rank)
+}
+
+/// NumPy's name for the type with which a mangled one starts.
+fn dtype(mangled: &str) -> &'static str {
+    const CODES: [(&str, &str); 12] = [
+        ("Dh", "float16"),
+        ("f", "float32"),
+        ("d", "float64"),
+        ("b", "bool"),
+        ("a", "int8"),
+        ("h", "uint8"),
+        ("s", "int16"),
+        ("t", "uint16"),
+        ("i", "int32"),
+        ("j", "uint32"),
+        ("x", "int64"),
+        ("y", "uint64"),
+    ];
+    CODES.iter().find(|(code, _)| mangled.starts_with(code)).map_or("record", |(_, name)| name)
 }
 
 /// The PTX parameters of each argument. Outside Numba there is one each.
@@ -70,6 +94,26 @@ impl<'a> Arguments<'a> {
     pub fn bits(&self, position: usize) -> Option<u64> {
         let group = self.groups.get(position).filter(|group| !group.is_empty())?;
         bits(self.launch, group.start + if group.len() > 1 { DATA } else { 0 })
+    }
+
+    pub fn count(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// A Numba kernel's array.
+    pub fn array(&self, position: usize) -> Option<model::Tensor> {
+        let group = self.groups.get(position).filter(|group| group.len() >= SHAPE)?;
+        let (field, rank) = (|index| bits(self.launch, group.start + index), (group.len() - SHAPE) / 2);
+        let element_bytes = field(SIZE + 1).filter(|&bytes| bytes > 0)?;
+        let axis = |axis| Some((field(SHAPE + axis)?, field(SHAPE + rank + axis)? / element_bytes));
+        let earlier = self.groups[..position].iter().filter(|group| group.len() >= SHAPE).count();
+        let dtype = dtype(array_types(self.launch.kernel.name()).nth(earlier)?);
+        Some(model::Tensor {
+            address: field(DATA)?,
+            dtype,
+            element_bytes,
+            axes: (0..rank).map(axis).collect::<Option<_>>()?,
+        })
     }
 
     pub fn parameter(&self, position: usize) -> Option<Declaration> {

@@ -23,14 +23,19 @@ impl Slicer<'_> {
         let operand = [1, 2].into_iter().find(|&operand| self.carried(event, operand).is_some())?;
         let previous =
             |&turn: &usize| self.carried(turn, operand).filter(|&maker| events[maker].site == events[turn].site);
-        Some((std::iter::successors(Some(event), previous).last()?, operand))
+        // A long loop is walked once: every turn on the way has the same answer.
+        let (mut known, mut walked) = (self.first_turns.borrow_mut(), Vec::new());
+        let mut turns = std::iter::successors(Some(event), previous).inspect(|turn| walked.push(*turn));
+        let met = turns.find_map(|turn| known.get(&(turn, operand)).copied());
+        let first = met.or(walked.last().copied())?;
+        known.extend(walked.into_iter().map(|turn| ((turn, operand), first)));
+        Some((first, operand))
     }
 
     /// A value from an instruction whose later run is already being followed.
     pub(super) fn earlier_turn(&self, made: Made) -> Term {
         let mut term = self.leaf(made, TermKind::Unknown);
-        let known = *self.first_turns.borrow_mut().entry(made.event).or_insert_with(|| self.first_turn(made.event));
-        let Some((first, operand)) = known else { return term };
+        let Some((first, operand)) = self.first_turn(made.event) else { return term };
         let start = self.operand(first, operand, 0);
         term = term.retyped(start.ty);
         term.is_pointer = start.is_pointer;

@@ -149,6 +149,20 @@ impl Slicer<'_> {
         Some((variable, variable.ty.and_then(|ty| debug.scalar_at(ty, inside))))
     }
 
+    /// The scalar, such as `tile[1][0]`, that lies at `offset` of a shared or local variable called `name`.
+    pub fn scalar_in(&self, target: &Target, offset: i64, name: &str) -> Option<String> {
+        let (variable, (path, _)) = match target {
+            Target::Shared { name: symbol, .. } => {
+                let (debug, is_it) =
+                    (self.replay.debug(0), |own: &&Variable| own.symbol.as_ref().is_some_and(|(own, _)| own == symbol));
+                let variable = self.variables(0)?.variables.iter().chain(&debug.globals).find(is_it)?;
+                (variable, debug.scalar_at(variable.ty?, u64::try_from(offset).ok()?)?)
+            }
+            _ => self.local_name(target, offset).and_then(|(variable, scalar)| Some((variable, scalar?)))?,
+        };
+        (variable.name == name).then(|| format!("{name}{path}"))
+    }
+
     /// The store that made what a load read, past copies of a struct that moved it in other pieces.
     fn first_store(&self, load: usize) -> Option<usize> {
         let (replay, wanted) = (self.replay, self.replay.events[load].access.as_ref()?);

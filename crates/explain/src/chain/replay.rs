@@ -26,7 +26,11 @@ pub struct Replay {
 /// One run of an instruction. All links are indexes of events.
 pub struct Event {
     pub site: SiteId,
+    /// That of its access if it makes one, and else of its first operation.
+    pub time: u64,
     pub depth: u32,
+    /// For a shuffle: the thread of the block whose value it takes.
+    pub partner: Option<u32>,
     pub outputs: Vec<u64>,
     pub access: Option<Box<StepAccess>>,
     pub argument_offset: Option<u32>,
@@ -77,7 +81,7 @@ fn name_in(operand: &Operand) -> Option<&str> {
     }
 }
 
-pub(super) fn destinations(instruction: &Instruction) -> Vec<&str> {
+pub fn destinations(instruction: &Instruction) -> Vec<&str> {
     let only_reads = matches!(instruction.opcode(), "bra" | "brx" | "call")
         || matches!(instruction.opcode(), "bar" | "barrier") && !instruction.has("red");
     match instruction.operands.first() {
@@ -106,7 +110,7 @@ pub(super) fn call_lists(call: &Instruction) -> [Vec<&str>; 2] {
 
 fn merge_steps(steps: Vec<Step>) -> Vec<Event> {
     let (mut events, mut owners) = (Vec::<Event>::new(), Vec::with_capacity(steps.len()));
-    for Step { site, depth, outputs, mut access, argument_offset, branch, under } in steps {
+    for Step { site, time, depth, partner, outputs, mut access, argument_offset, branch, under } in steps {
         access.iter_mut().for_each(|access| access.stored_by = access.stored_by.map(|step| owners[step]));
         let continues = |last: &&mut Event| {
             (last.site, last.depth) == (site, depth)
@@ -118,13 +122,17 @@ fn merge_steps(steps: Vec<Step>) -> Vec<Event> {
             if outputs.len() >= last.outputs.len() {
                 last.outputs = outputs;
             }
+            last.time = if access.is_some() { time } else { last.time };
+            last.partner = last.partner.or(partner);
             last.access = last.access.take().or(access);
             last.argument_offset = last.argument_offset.or(argument_offset);
         } else {
             let (under, sources) = (under.map(|step| owners[step]), Vec::new());
             events.push(Event {
                 site,
+                time,
                 depth,
+                partner,
                 outputs,
                 access,
                 argument_offset,
@@ -204,7 +212,7 @@ fn writes_by_register(function: &ptx::Function) -> FxHashMap<&str, u32> {
 }
 
 impl Replay {
-    pub(super) fn new(launch: Launch, thread: ThreadId, trace: Trace, cache: &SourceCache) -> Replay {
+    pub(crate) fn new(launch: Launch, thread: ThreadId, trace: Trace, cache: &SourceCache) -> Replay {
         let (kernel, mut events) = (launch.kernel.clone(), merge_steps(trace.steps));
         link(&kernel, &mut events);
         let (mut sites, mut writes) = (FxHashMap::default(), FxHashMap::default());
@@ -281,9 +289,16 @@ impl Replay {
 
     /// The accesses of this kind to a target, each with its offset.
     pub fn accesses(&self, kind: AccessKind, target: &emulator::Target) -> impl Iterator<Item = (usize, i64)> {
+        // Comparing two shared variables takes demangling their names.
+        let mut verdicts = rustc_hash::FxHashMap::default();
         self.events.iter().enumerate().filter_map(move |(index, event)| {
             let (own, offset) = event.access.as_ref().filter(|access| access.kind == kind)?.target.as_ref()?;
-            super::is_same_target(own, target).then_some((index, *offset))
+            let compare = || super::is_same_target(own, target);
+            let is_same = match own {
+                emulator::Target::Shared { name, .. } => *verdicts.entry(name).or_insert_with(compare),
+                _ => compare(),
+            };
+            is_same.then_some((index, *offset))
         })
     }
 }

@@ -47,11 +47,14 @@ impl<'a> Rerun<'a> {
         if !launch.kernel.source().locations.is_empty() {
             memory.lend(&mut |memory| twin = process.debug_twin(&launch.kernel, memory));
         }
-        let rerun = |kernel| {
-            let launch = Launch { kernel, stack_limit: launch.stack_limit.max(LEAST_STACK), ..launch.clone() };
-            Rerun { launch, locator, memory, reachable: OnceCell::new() }
-        };
-        twin.into_iter().chain([launch.kernel.clone()]).map(rerun).collect()
+        let rerun =
+            |kernel| Rerun { launch: Self::launch_of(kernel, launch), locator, memory, reachable: OnceCell::new() };
+        twin.iter().filter(|twin| !Arc::ptr_eq(twin, &launch.kernel)).chain([&launch.kernel]).map(rerun).collect()
+    }
+
+    /// The same launch of another build.
+    pub fn launch_of(kernel: &Arc<emulator::Kernel>, launch: &Launch) -> Launch {
+        Launch { kernel: kernel.clone(), stack_limit: launch.stack_limit.max(LEAST_STACK), ..launch.clone() }
     }
 
     /// Records a thread until it ends, or has a fault for which `until` holds.

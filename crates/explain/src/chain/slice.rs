@@ -19,7 +19,7 @@ pub struct Slicer<'a> {
     /// The instructions that are being followed, each with its caller's.
     open: RefCell<Vec<(SiteId, Option<SiteId>)>>,
     /// Finding one takes a step for each turn of its loop.
-    pub(super) first_turns: RefCell<rustc_hash::FxHashMap<usize, Option<(usize, usize)>>>,
+    pub(super) first_turns: RefCell<rustc_hash::FxHashMap<(usize, usize), usize>>,
 }
 
 /// The type that a PTX word such as `u32` names. Untyped bits are taken for signed.
@@ -282,6 +282,39 @@ impl<'a> Slicer<'a> {
         term
     }
 
+    /// Those of an operand that an earlier event made.
+    pub fn operand_bits(&self, event: usize, operand: usize) -> Option<u64> {
+        self.replay.bits(self.replay.source(event, operand, 0)?)
+    }
+
+    /// The events through which an event's operands were only moved or converted, the nearest first.
+    pub fn carriers(&self, event: usize) -> Vec<usize> {
+        const FURTHEST: usize = 200;
+        let (replay, mut found, mut next) = (self.replay, vec![event], 0);
+        while let Some(&own) = found.get(next).filter(|_| next < FURTHEST) {
+            let operands = (1..4).flat_map(|operand| (0..4).map(move |element| (operand, element)));
+            let sources: Vec<usize> =
+                match replay.events[own].access.as_ref().filter(|_| replay.instruction(own).opcode() == "ld") {
+                    Some(load) => load.stored_by.into_iter().collect(),
+                    None => operands
+                        .filter_map(|(operand, element)| Some(replay.source(own, operand, element)?.event))
+                        .collect(),
+                };
+            let moves = |source: &usize| matches!(replay.instruction(*source).opcode(), "mov" | "cvt" | "ld" | "st");
+            found.extend(sources.into_iter().filter(moves));
+            next += 1;
+        }
+        found.split_off(1)
+    }
+
+    /// What a call passed, with the spans of its statement.
+    pub fn spelled_arguments(&self, call: usize) -> Vec<Term> {
+        self.terms.set(0);
+        let mut arguments = self.arguments_of(call);
+        arguments.iter_mut().for_each(|term| spelling::spell(term, self.replay.statement(call)));
+        arguments
+    }
+
     /// What a call passed. The stores to its parameters come just before it.
     pub fn arguments_of(&self, call: usize) -> Vec<Term> {
         let [_, passed] = call_lists(self.replay.instruction(call));
@@ -347,11 +380,7 @@ impl<'a> Slicer<'a> {
     pub fn address(&self, event: usize) -> Address {
         self.terms.set(0);
         let address = Address::of(self.address_operand(event));
-        let own = address.parts.iter().filter(|part| part.is_own && part.term.kind == TermKind::Constant);
-        let (offset, debug) = (own.filter_map(|part| part.bytes()).sum::<i128>(), self.replay.debug(event));
-        let member = address
-            .pointee
-            .and_then(|ty| debug.scalar_at(ty, u64::try_from(offset).ok()?.checked_rem(debug.size(ty)?)?));
+        let member = address.scalar(self.replay.debug(event), 0);
         Address { member: member.map(|(path, _)| path).filter(|path| path.starts_with('.')), ..address }
     }
 

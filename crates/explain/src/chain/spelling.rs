@@ -95,6 +95,8 @@ fn is_constant(term: &Term, expr: &Expr) -> bool {
 fn has_name(term: &Term, expr: &Expr) -> bool {
     let written = expr.span.unwrapped();
     term.names.iter().any(|name| match &expr.node {
+        // A method names a member without its owner, but a reference that is called `x` need not be to any `p.x`.
+        Node::Name(own) if expr.declaration().is_some_and(|variable| variable.is_reference()) => name == own,
         Node::Name(own) => name.rsplit('.').next() == Some(own),
         Node::Member(_, field) => name.rsplit_once('.').is_some_and(|(_, own)| own == field),
         Node::Index(..) => {

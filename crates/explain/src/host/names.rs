@@ -39,7 +39,7 @@ pub fn allocation_name(frames: &Frames) -> Option<String> {
                 );
             }
             Some(Scope::Local) if is_returned() => {
-                caller.statement().and_then(|statement| Some(statement.assignee()?.expr()))
+                initialized_by(caller).or_else(|| caller.statement()?.assignee()).map(|name| name.expr())
             }
             _ => None,
         };
@@ -55,6 +55,13 @@ pub fn allocation_name(frames: &Frames) -> Option<String> {
                 && own.scope() == Scope::Local
         })
     })
+}
+
+/// The variable whose initializer makes the call, among the several that a statement may declare.
+fn initialized_by(frame: &Frame) -> Option<Span> {
+    let call = &frame.call.as_ref()?.span;
+    let declarations = call.statement()?.declarations();
+    Some(declarations.iter().find(|own| own.initializer().is_some_and(|value| value.contains(call)))?.name())
 }
 
 fn holder(frame: &Frame) -> Option<String> {

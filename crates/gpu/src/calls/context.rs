@@ -35,6 +35,9 @@ pub fn end(call: &Call) -> Answer {
     } else {
         state().wait_and_collect(context)
     }
+    // The replays use the context too.
+    state().catch_up(false);
+    state().tell_of_first_nan(context);
     call.forward()?;
     if !is_release || active_primary_context(device).is_none() {
         // The runtime releases its context as the process ends, which excuses no leak.

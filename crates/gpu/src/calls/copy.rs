@@ -1,10 +1,11 @@
 //! Copies and memsets. The driver would let one run into the gap after an allocation, or past a host block.
 
 use super::{Call, driver_range, waited};
-use crate::driver::Answer;
+use crate::driver::{Answer, is_capturing};
 use crate::{peek, state};
-use model::{CopyProblem, HostFaultKind, Pointer, Side, Write, Writer};
+use model::{Allocation, CopyProblem, HostFaultKind, HostStack, MemoryKind, Pointer, Side, Write, Writer};
 use runtime::Status;
+use runtime::replay::{Queue, Span, Step, Transfer};
 
 /// One side of a transfer, from its first byte to its last.
 #[derive(Clone, Copy)]
@@ -126,6 +127,9 @@ pub fn transfer(call: &Call) -> Answer {
         waited()?;
     }
     result.map_err(|status| call.failed(status))?;
+    if state().has_replays() {
+        follow(call, &ends, &pointers);
+    }
     if let Some(End { side: Side::Destination, address, bytes, .. }) = ends.first()
         && let Pointer::Known { allocation, offset } = &pointers[0]
     {
@@ -138,6 +142,62 @@ pub fn transfer(call: &Call) -> Answer {
         state().allocations.note_write(allocation.base, write);
     }
     Ok(())
+}
+
+/// The stream is the last argument, if there is one.
+fn queue_of(call: &Call) -> Queue {
+    let index = match form(call.hook.name) {
+        "cuMemcpy2D" | "cuMemcpy3D" => 1,
+        name if name.starts_with("cuMemsetD2D") => 5,
+        _ => 3,
+    };
+    call.queue(if call.hook.name.ends_with("Async") { call.get(index) } else { 0 })
+}
+
+/// Tells the replays of a transfer that has been made.
+fn follow(call: &Call, ends: &[End], pointers: &[Pointer]) {
+    /// Up to so many bytes that reach the host are kept, to see whether a NaN is among them.
+    const MOST_DELIVERED: u64 = 64 << 10;
+    let (name, queue) = (call.hook.name, queue_of(call));
+    let is_async = name.ends_with("Async");
+    if ends.is_empty() && !name.contains("2D") && !name.contains("3D") || is_async && is_capturing(queue.stream) {
+        return;
+    }
+    let known = |side: Side| {
+        ends.iter().zip(pointers).find_map(|(end, pointer)| match pointer {
+            Pointer::Known { allocation, offset } if end.side == side => Some((allocation, *offset as u64, end.bytes)),
+            _ => None,
+        })
+    };
+    let (to, from, is_fill) = (known(Side::Destination), known(Side::Source), name.starts_with("cuMemset"));
+    let is_on_device = |end: Option<(&Allocation, u64, u64)>| end.is_some_and(|own| own.0.kind == MemoryKind::Device);
+    let stays_on_device = is_on_device(to) && (is_fill || is_on_device(from));
+    let waits =
+        if is_async { to.is_none() || !is_on_device(to) && !is_on_device(from) && !is_fill } else { !stays_on_device };
+    let fits = |end: Option<(&Allocation, u64, u64)>| end.is_none_or(|(own, offset, bytes)| offset + bytes <= own.size);
+    if name.contains("2D") || name.contains("3D") || !fits(to) || !fits(from) {
+        return state().follow(|replays| {
+            replays.overwritten(Some(to.map(|own| own.0.base).as_slice()));
+            replays.tell(Step::Work(queue));
+            if waits {
+                replays.tell(Step::StreamFinished(queue));
+            }
+        });
+    }
+    let is_delivered = from.is_some() && matches!(pointers[0], Pointer::Host { .. }) && ends[0].bytes <= MOST_DELIVERED;
+    let (delivered, place) = (is_delivered.then(|| peek::bytes(ends[0].address, ends[0].bytes as usize)), call.place());
+    let is_internal = crate::python::has_tensors()
+        && matches!(&place.stack, HostStack::Script(frames) if frames.first().is_some_and(|own| !checks::is_user_file(&own.0)));
+    state().follow(|replays| {
+        let mut span =
+            |(allocation, offset, bytes)| Span { buffer: replays.buffer(allocation), bytes: offset..offset + bytes };
+        let (from, to) = (from.map(&mut span), to.map(&mut span));
+        replays.tell(Step::Transfer(
+            Box::new(Transfer { to, from, is_fill, waits, is_internal, delivered }),
+            queue,
+            place,
+        ));
+    });
 }
 
 #[cfg(test)]

@@ -6,7 +6,9 @@ use crate::launches::Launch;
 use crate::modules::{Kernel, Resolved};
 use crate::{peek, state};
 use model::{HostFaultKind, RefusedLaunch};
+use runtime::replay::{Queue, Step};
 use runtime::{Shape, Status};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A launch as the program describes it.
 struct Request {
@@ -16,8 +18,8 @@ struct Request {
     pointers: u64,
     /// A list of options, which may give all arguments in one buffer.
     extra: u64,
-    /// It goes into a graph, to run any number of times.
-    lasting: bool,
+    /// `None` if it goes into a graph, to run any number of times.
+    queue: Option<Queue>,
 }
 
 /// Reads a grid, a block and a size of shared memory, which all descriptions of a launch have in this order.
@@ -28,6 +30,10 @@ fn shape(field: impl Fn(usize) -> u32) -> Shape {
         dynamic_shared: field(6).into(),
         ..Shape::default()
     }
+}
+
+fn unless_captured(call: &Call, stream: u64) -> Option<Queue> {
+    Some(call.queue(stream)).filter(|queue| !is_capturing(queue.stream))
 }
 
 impl Request {
@@ -51,19 +57,26 @@ impl Request {
 
     /// `submit` passes the launch on with a function and, for a checked kernel, new argument pointers.
     fn run(&self, call: &Call, submit: impl Fn(u64, Option<u64>) -> Answer) -> Answer {
-        if !self.lasting {
+        let is_lasting = self.queue.is_none();
+        if !is_lasting {
             state().admit_launch(|state| checks::skipped_launch(state.modules.resolve(self.function).name()))?;
         }
         let resolved = state().resolve(self.function);
         let Some((kernel, arguments)) = resolved.checked().and_then(|kernel| Some((kernel, self.arguments(kernel)?)))
         else {
-            return submit(self.function, None).map_err(|status| self.refused(call, &resolved, status));
+            submit(self.function, None).map_err(|status| self.refused(call, &resolved, status))?;
+            self.queue.into_iter().for_each(|queue| {
+                state().follow(|replays| {
+                    replays.overwritten(None);
+                    replays.tell(Step::Work(queue));
+                })
+            });
+            return Ok(());
         };
         let prepared = state().prepare(kernel, &arguments)?;
         let starts = kernel.plan().params.iter().map(|place| arguments[place.start..].word());
         let pointers: Vec<u64> = starts.chain([prepared.last_argument.as_slice().word()]).collect();
         let submit = |function| submit(function, Some(pointers.as_slice().word()));
-        // It is filed first, as another thread may come upon its fault before this one goes on.
         let (context, shape, number) = (current_context(), self.shape, prepared.number);
         let launch = Launch {
             number,
@@ -74,17 +87,20 @@ impl Request {
             call: None,
             heard: true,
         };
-        state().launches.file(launch, self.lasting);
+        // It is filed first, as another thread may come upon its fault before this one goes on.
+        let pending = state().file(launch, self.queue);
         // A graph shows its functions to the program, which would not know the lean one.
-        let lean = kernel.lean.filter(|_| prepared.may_be_lean && !self.lasting && kernel.lean_admits(&shape));
-        if lean.is_none_or(|lean| submit(lean).is_err()) {
-            state().refresh_table()?;
-            submit(self.function).map_err(|status| self.refused(call, &resolved, status))?;
-        }
+        let lean = kernel.lean.filter(|_| prepared.may_be_lean && !is_lasting && kernel.lean_admits(&shape));
+        let submitted = if lean.is_some_and(|lean| submit(lean).is_ok()) {
+            Ok(())
+        } else {
+            let refreshed = state().refresh_table();
+            refreshed.and_then(|()| submit(self.function))
+        };
         // Taking the stack is slow, and by now the GPU has its work.
-        let place = call.place();
-        state().launched(number, place, self.lasting);
-        Ok(())
+        let place = submitted.is_ok().then(|| call.place());
+        state().launched(number, place, pending, is_lasting);
+        submitted.map_err(|status| self.refused(call, &resolved, status))
     }
 
     fn refused(&self, call: &Call, resolved: &Resolved, status: Status) -> Status {
@@ -108,8 +124,8 @@ impl Request {
 pub fn kernel(call: &Call) -> Answer {
     let cooperative = call.hook.name == "cuLaunchCooperativeKernel";
     let shape = Shape { cooperative, ..shape(|field| call.half(1 + field)) };
-    let (extra, lasting) = (if cooperative { 0 } else { call.get(10) }, is_capturing(call.stream(call.get(8))));
-    Request { function: call.get(0), shape, pointers: call.get(9), extra, lasting }.run_directly(call, [0, 9, 10])
+    let (extra, queue) = (if cooperative { 0 } else { call.get(10) }, unless_captured(call, call.get(8)));
+    Request { function: call.get(0), shape, pointers: call.get(9), extra, queue }.run_directly(call, [0, 9, 10])
 }
 
 /// `cuLaunchKernelEx`, whose first argument is a `CUlaunchConfig`.
@@ -131,8 +147,8 @@ pub fn configured(call: &Call) -> Answer {
             _ => {}
         }
     }
-    let lasting = is_capturing(call.stream(peek::word(config + 32)));
-    Request { function: call.get(1), shape, pointers: call.get(2), extra: call.get(3), lasting }
+    let queue = unless_captured(call, peek::word(config + 32));
+    Request { function: call.get(1), shape, pointers: call.get(2), extra: call.get(3), queue }
         .run_directly(call, [1, 2, 3])
 }
 
@@ -164,7 +180,7 @@ pub fn node(call: &Call) -> Answer {
     // The function may be given as a `CUkernel` further on instead.
     let function = if field(0) == 0 && length > 56 { field(56) } else { field(0) };
     let shape = shape(|field| peek::half(given + start + 8 + 4 * field as u64));
-    Request { function, shape, pointers: field(40), extra: field(48), lasting: true }.run(call, |_, pointers| {
+    Request { function, shape, pointers: field(40), extra: field(48), queue: None }.run(call, |_, pointers| {
         let Some(pointers) = pointers else { return call.forward() };
         let mut copy: Vec<u64> = instrument::device::words_of(&peek::bytes(given, length)).collect();
         copy[start as usize / 8 + 5..][..2].copy_from_slice(&[pointers, 0]);
@@ -178,7 +194,10 @@ pub fn graph(call: &Call) -> Answer {
         let mut state = state();
         state.admit_launch(|_| checks::skipped_graph())?;
         state.refresh_table()?;
-        state.findings.reporter.pulse().begin_launch("a graph", 0);
+        state.lose_track();
+        let pulse = state.findings.reporter.pulse();
+        pulse.begin_launch("a graph", 0);
+        pulse.replayed.graph_launches.fetch_add(1, Relaxed);
     }
     call.forward().map_err(|status| call.failed(status))
 }

@@ -28,7 +28,7 @@ enum Skipped {
     Failed(Cause, String),
 }
 
-fn text_in_fatbin(bytes: &[u8]) -> Result<String, Skipped> {
+fn texts_in_fatbin(bytes: &[u8]) -> Result<Vec<String>, Skipped> {
     let architecture = (device_attribute(COMPUTE_MAJOR) * 10 + device_attribute(COMPUTE_MINOR)) as u32;
     let unreadable = |error: fatbin::Error| match error {
         fatbin::Error::NoPtx(_) => Skipped::Closed("it has no PTX".into()),
@@ -36,7 +36,7 @@ fn text_in_fatbin(bytes: &[u8]) -> Result<String, Skipped> {
         _ => Skipped::Failed(Cause::Unsupported, error.to_string()),
     };
     let best = fatbin::best_entries(bytes, architecture).map_err(unreadable)?;
-    let [entry] = best[..] else { return Err(Skipped::Closed("it is linked from several units".into())) };
+    let entry = &best[0];
     // Machine code for a newer architecture than the PTX may have been compiled from other lines of the source.
     let outranks = |other: &fatbin::Entry| {
         other.kind == Kind::Cubin
@@ -47,21 +47,33 @@ fn text_in_fatbin(bytes: &[u8]) -> Result<String, Skipped> {
     if !entry.suits(architecture) || fatbin::entries(bytes).map_err(unreadable)?.iter().any(outranks) {
         return Err(Skipped::Closed(format!("it has no PTX for sm_{architecture}")));
     }
-    entry.text().map_err(unreadable)
+    best.iter().map(|entry| entry.text().map_err(unreadable)).collect()
 }
 
-fn text_at(image: u64) -> Result<String, Skipped> {
+fn with_fatbin<T>(address: u64, read: impl FnOnce(&[u8]) -> T) -> T {
+    let length = peek::view(address, fatbin::HEADER_BYTES, fatbin::length).unwrap_or(fatbin::HEADER_BYTES);
+    peek::view(address, length, read)
+}
+
+/// One for each unit.
+fn texts_at(image: u64) -> Result<Vec<String>, Skipped> {
     match Image::starting_with(peek::view(image, 4, |bytes| [0, 1, 2, 3].map(|index| bytes[index]))) {
-        Image::Text => Ok(peek::text(image).to_string_lossy().into_owned()),
+        Image::Text => Ok(vec![peek::text(image).to_string_lossy().into_owned()]),
         Image::Cubin => Err(Skipped::Closed("it has no PTX".into())),
-        Image::Wrapper => text_at(peek::word(image + 8)),
+        Image::Wrapper
+            if peek::half(image + 4) == fatbin::LINKED_WRAPPER && peek::word(peek::word(image + 16)) != 0 =>
+        {
+            let units =
+                Vec::from_iter((peek::word(image + 16)..).step_by(8).map(peek::word).take_while(|&own| own != 0));
+            let entries = |unit: &u64| with_fatbin(*unit, |bytes| fatbin::entries(bytes).map_or(0, |own| own.len()));
+            let own = fatbin::without_device_runtime(&units, entries).iter().map(|&unit| texts_at(unit));
+            Ok(own.collect::<Result<Vec<_>, _>>()?.concat())
+        }
+        Image::Wrapper => texts_at(peek::word(image + 8)),
         Image::Fatbin if peek::file_at(image).is_some_and(|file| is_vendors(&file)) => {
             Err(Skipped::Closed("it belongs to a library".into()))
         }
-        Image::Fatbin => {
-            let length = peek::view(image, fatbin::HEADER_BYTES, fatbin::length).unwrap_or(fatbin::HEADER_BYTES);
-            peek::view(image, length, text_in_fatbin)
-        }
+        Image::Fatbin => with_fatbin(image, texts_in_fatbin),
     }
 }
 
@@ -89,7 +101,7 @@ pub fn file(call: &Call) -> Answer {
 
 fn load(call: &Call, image: u64) -> Answer {
     let is_library = call.hook.name.starts_with("cuLibrary");
-    let skipped = match text_at(image).and_then(|text| load_checked(&text, is_library)) {
+    let skipped = match texts_at(image).and_then(|texts| load_checked(&texts, is_library)) {
         Ok(module) => {
             peek::set_word(call.get(0), module.handle.address());
             state().add_module(module);
@@ -125,12 +137,17 @@ fn newest_ptx() -> (u32, u32) {
     }
 }
 
-fn load_checked(text: &str, is_library: bool) -> Result<Module, Skipped> {
-    let mut original = ptx::parse(text).map_err(|error| Skipped::Failed(Cause::Unsupported, error.to_string()))?;
+fn load_checked(texts: &[String], is_library: bool) -> Result<Module, Skipped> {
+    let mut original = ptx::link(texts).map_err(|why| match texts {
+        [_] => Skipped::Failed(Cause::Unsupported, why),
+        _ => Skipped::Closed(why),
+    })?;
     original.version = original.version.min(newest_ptx());
     let attempt = |limits: &FxHashMap<String, u32>| {
+        let screens_floats = process::run::reporter().is_some_and(|own| own.wants(report::Kind::InvalidNumber));
         let mut checked =
-            instrument::instrument(&original, limits).map_err(|why| Skipped::Failed(Cause::Unsupported, why))?;
+            instrument::instrument(&original, &instrument::Options { register_limits: limits.clone(), screens_floats })
+                .map_err(|why| Skipped::Failed(Cause::Unsupported, why))?;
         let text = std::mem::take(&mut checked.text);
         // The driver's optimizer gives up on a few kernels that have calls, and slow checks are better than none.
         Ok((
@@ -139,7 +156,7 @@ fn load_checked(text: &str, is_library: bool) -> Result<Module, Skipped> {
             checked,
         ))
     };
-    let asked = asked_limits(text, &original);
+    let asked = asked_limits(&texts[0], &original);
     let (mut handle, mut checked) = attempt(&asked)?;
     let limits = if asked.is_empty() { register_limits(handle, &original) } else { FxHashMap::default() };
     if !limits.is_empty() {

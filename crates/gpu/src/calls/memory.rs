@@ -2,10 +2,11 @@
 
 use super::{Call, driver_range, sticky};
 use crate::allocations::{GAP, Origin};
-use crate::driver::{Answer, Unrestricted, cu, current_context, get, is_capturing};
+use crate::driver::{Answer, Unrestricted, cu, current_context, get, is_capturing, mark};
 use crate::{peek, state};
 use model::{Allocation, HostFaultKind, MemoryKind};
 use runtime::Status;
+use runtime::replay::Step;
 
 pub fn allocate(call: &Call) -> Answer {
     let (kind, origin) = match call.hook.name {
@@ -31,15 +32,20 @@ pub fn allocate(call: &Call) -> Answer {
     }
     result.map_err(|status| call.failed(status))?;
     let size = if is_pitched { peek::word(call.get(1)) * call.get(3) } else { call.get(1) };
-    let allocation = Allocation::new(peek::word(call.get(0)), size, kind, Some(call.place()));
-    state().allocations.insert(allocation, origin, current_context());
+    let base = peek::word(call.get(0));
+    let allocation = Allocation::new(base, size, kind, Some(call.place()));
+    let mut state = state();
+    state.allocations.insert(allocation, origin, current_context());
+    state.start_replays();
+    // The host's writes are not seen, and the gaps between rows are meant to stay unwritten.
+    if kind == MemoryKind::Device && origin == Origin::Device && !is_pitched {
+        state.follow(|replays| replays.allocated(base));
+    }
+    if call.hook.name.ends_with("Async") && origin == Origin::Device {
+        let queue = call.queue(call.get(if call.hook.name == "cuMemAllocAsync" { 2 } else { 3 }));
+        state.follow(|replays| replays.tell(Step::Work(queue)));
+    }
     Ok(())
-}
-
-/// An event that completes when a stream has got this far.
-fn mark(stream: u64) -> Answer<u64> {
-    const NO_TIMING: u64 = 2;
-    get!(cuEventCreate(NO_TIMING)).and_then(|event| cu!(cuEventRecord(event, stream)).map(|()| event))
 }
 
 pub fn free(call: &Call) -> Answer {
@@ -73,7 +79,13 @@ pub fn free(call: &Call) -> Answer {
     let _unrestricted = Unrestricted::new();
     let mut state = state();
     let next_launch = state.launches.next_number();
-    state.allocations.quarantine(address, place, next_launch, pending);
+    state.allocations.quarantine(address, place.clone(), next_launch, pending);
+    state.follow(|replays| {
+        if !is_ordered {
+            replays.tell(Step::AllFinished);
+        }
+        replays.freed(address, is_ordered.then(|| call.queue(call.get(1))), place);
+    });
     Ok(())
 }
 
@@ -107,6 +119,7 @@ pub fn unmap(call: &Call) -> Answer {
     call.forward().map_err(|status| call.failed(status))?;
     let size = if call.hook.name == "cuMemUnmap" { call.get(1) } else { 1 };
     state().allocations.remove_within(call.get(0), size);
+    state().lose_track();
     Ok(())
 }
 

@@ -5,13 +5,16 @@ mod copy;
 mod launch;
 mod load;
 mod memory;
+mod order;
 
 use crate::driver::{Answer, Arguments, Function, answer, cu, get};
 use crate::{intercept, peek, state};
 use api::Role;
 use model::{HostCall, HostFaultKind, HostStack};
 use runtime::Status;
+use runtime::replay::Queue;
 use std::cell::OnceCell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 type Handler = fn(&Call) -> Answer;
 
@@ -57,6 +60,7 @@ fn handler(role: Role) -> Handler {
         Role::Limit => context::limit,
         Role::EndContext => context::end,
         Role::Transfer => copy::transfer,
+        Role::TensorMap => order::tensor_map,
     }
 }
 
@@ -123,6 +127,13 @@ impl Call {
         if handle == 0 && self.hook.per_thread { PER_THREAD_STREAM } else { handle }
     }
 
+    fn queue(&self, handle: u64) -> Queue {
+        static THREADS: AtomicU64 = AtomicU64::new(0);
+        thread_local!(static THREAD: u64 = THREADS.fetch_add(1, Relaxed));
+        let stream = self.stream(handle);
+        Queue { stream, thread: if stream == PER_THREAD_STREAM { THREAD.with(|own| *own) } else { 0 } }
+    }
+
     pub fn forward(&self) -> Answer {
         self.forward_with(&[])
     }
@@ -138,7 +149,8 @@ impl Call {
     fn place(&self) -> HostCall {
         self.place
             .get_or_init(|| {
-                HostCall::new(self.hook.api, HostStack::new(process::stack::capture(), process::python::frames_behind))
+                let stack = HostStack::new(process::stack::capture(), process::python::frames_behind);
+                HostCall { api: self.hook.api, stack, passed: crate::python::passed() }
             })
             .clone()
     }
@@ -188,7 +200,7 @@ fn watched(call: &Call) -> Answer {
     } else if name.ends_with("Query") || name == "cuEventElapsedTime" {
         sticky()?;
     }
-    result.map_err(|status| call.failed(status))
+    result.map_err(|status| call.failed(status)).map(|()| order::follow(call))
 }
 
 fn procedure_address(call: &Call) -> Answer {

@@ -8,7 +8,7 @@ use crate::peek;
 use crate::state::State;
 use checks::LaunchContext;
 use emulator::{
-    AccessKind, DeviceMemory, Fault, FaultKind, HeapOrigin, MemoryFault, Problem, Spread, Target, ThreadId,
+    AccessKind, DeviceMemory, Fault, FaultKind, HeapOrigin, MemoryFault, Problem, Spread, Start, Target, ThreadId,
 };
 use instrument::device::{Blamed, MOST_RECORDS, Record, word_at};
 use instrument::{Direction, Root, Site, SiteKind};
@@ -50,6 +50,9 @@ impl State {
     /// Reports the first launch to have faulted in the current context. A GPU would have run none after it.
     pub(super) fn collect(&mut self, current: u64) {
         let _unrestricted = crate::driver::Unrestricted::new();
+        // Earlier launches come first.
+        let saved = self.catch_up(false);
+        self.lose_track();
         let (records, all_fitted) = match self.contexts[&current].take_records() {
             Ok(taken) => taken,
             Err(status) => {
@@ -66,7 +69,9 @@ impl State {
         let first = records.iter().find(|record| launch_of(record).is_none_or(|launch| wanted(launch, record)));
         let Some(first) = first else { return };
         let own: Vec<Record> = records.iter().filter(|record| record.launch == first.launch).copied().collect();
-        let status = launch_of(first).cloned().and_then(|launch| self.report_launch(&launch, &own));
+        let status = launch_of(first)
+            .cloned()
+            .and_then(|launch| self.report_launch(&launch, &own, saved == Some(launch.number)));
         if status.is_none() {
             self.incomplete(Incomplete::new(
                 Cause::Internal,
@@ -76,23 +81,29 @@ impl State {
             let note = format!("more than {MOST_RECORDS} threads faulted, and only the first so many are counted");
             self.findings.reporter.send(Event::Note(note));
         }
-        self.contexts.entry(current).and_modify(|context| context.sticky = status.or(Some(Status::ILLEGAL_ADDRESS)));
+        // PyTorch would abort the process from a tensor's destructor.
+        let runs_on = crate::python::has_tensors() || self.findings.reporter.settings().survives_faults;
+        let status = status.or(Some(Status::ILLEGAL_ADDRESS)).filter(|_| !runs_on);
+        self.contexts.entry(current).and_modify(|context| context.sticky = status);
     }
 
     /// Gives the error that a GPU answers these faults with.
-    fn report_launch(&mut self, launch: &Launch, records: &[Record]) -> Option<Status> {
+    fn report_launch(&mut self, launch: &Launch, records: &[Record], is_saved: bool) -> Option<Status> {
         self.findings.introduce_sources();
         let mut explainer = std::mem::take(&mut self.findings.explainer);
+        if crate::python::has_tensors() {
+            explainer.speak_of_tensors();
+        }
         let status = Mirror::new(self, launch).and_then(|mirror| {
             let context = &self.contexts[&launch.context];
             let mut reader = Reader { launch, context, mirror };
             let mut faults = reader.faults(records);
             let replayable = reader.mirror.fill(context, launch.number) && reader.confirm(&mut faults);
-            let Mirror { mut memory, launch: emulated, allocations, .. } = reader.mirror;
+            let Mirror { mut memory, launch: emulated, allocations, call, .. } = reader.mirror;
             let memory = std::cell::RefCell::new(&mut memory);
             let context = LaunchContext {
                 launch: &emulated,
-                call: &launch.call.clone().unwrap_or_default(),
+                call: &call,
                 refused_malloc: None,
                 memory: replayable.then_some(&memory),
                 graph: None,
@@ -100,7 +111,10 @@ impl State {
                 process: &Books { state: self, allocations: &allocations },
             };
             if launch.heard {
-                explainer.kernel_faults(self.findings.reporter, &faults, context);
+                let told = explainer.kernel_faults(self.findings.reporter, &faults, &context);
+                if !is_saved && told.iter().any(|own| own.new_id.is_some()) {
+                    runtime::save_launch(&mut explainer, self.findings.reporter, &context, Start::BeforeLastLaunch);
+                }
             }
             faults.iter().find_map(runtime::error_of)
         });
@@ -141,6 +155,7 @@ impl Launch {
         });
         let (thread_box, block_box) = (enclosing(|record| record.thread), enclosing(|record| record.block));
         Spread {
+            is_partial: false,
             threads: group.len() as u64,
             blocks: blocks().count() as u64,
             thread_box,
@@ -214,6 +229,7 @@ impl Reader<'_> {
                 FaultKind::Assert { condition, file, line: first.detail, function }
             }
             SiteKind::Trap => FaultKind::Trap,
+            SiteKind::Screened => return None,
             SiteKind::Malloc | SiteKind::Free => {
                 let found = self.target(first, None).and_then(|(target, start)| match target {
                     Target::Object(object) => {
@@ -302,7 +318,7 @@ impl Reader<'_> {
         [&self.launch.kernel.name].into_iter().chain(others).find_map(|name| {
             let kernel = emulated.kernel(name)?;
             let stack = vec![kernel.site_of(&module.original.functions[site.function].name, site.statement)?];
-            Some(HeapOrigin { kernel, stack, thread: ThreadId::default() })
+            Some(HeapOrigin { call: emulator::HeapCall { kernel, stack }.into(), thread: ThreadId::default() })
         })
     }
 

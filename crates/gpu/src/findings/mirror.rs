@@ -9,7 +9,7 @@ use crate::launches::Launch;
 use crate::modules::Kernel;
 use crate::state::State;
 use emulator::{DeviceMemory, Object};
-use model::Allocation;
+use model::{Allocation, HostCall};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -27,6 +27,7 @@ pub struct Mirror<'a> {
     extent: Range<u64>,
     pub memory: DeviceMemory,
     pub launch: emulator::Launch,
+    pub call: HostCall,
     /// By address on the GPU.
     objects: FxHashMap<u64, Arc<Object>>,
     /// By address on the emulator, which is also their `base` here.
@@ -39,41 +40,20 @@ impl<'a> Mirror<'a> {
     pub fn new(state: &'a State, launch: &Launch) -> Option<Self> {
         let mut memory = DeviceMemory::new();
         let kernel = emulated(&launch.kernel, &mut memory)?;
-        let compiled = runtime::shape::Demands::of(kernel.source(), 0).cluster;
-        let emulated = emulator::Launch {
-            kernel,
-            grid: launch.shape.grid,
-            block: launch.shape.block,
-            cluster: launch.shape.cluster.or(compiled).unwrap_or([1; 3]),
-            dynamic_shared: launch.shape.dynamic_shared as u32,
-            arguments: Vec::new(),
-            cooperative: launch.shape.cooperative,
-            registers: 0,
-            stack_limit: state.contexts.get(&launch.context)?.stack,
-            views: Default::default(),
-            stores_replicas: false,
-        };
-        let (objects, allocations, empty) = Default::default();
-        let mut mirror =
-            Mirror { state, extent: state.allocations.extent(), memory, launch: emulated, objects, allocations, empty };
+        let call = launch.call.clone().unwrap_or_default();
+        let emulated = launch.shape.launch(kernel, Vec::new(), state.contexts.get(&launch.context)?.stack, &call);
+        let ((objects, allocations, empty), extent) = (Default::default(), state.allocations.extent());
+        let mut mirror = Mirror { state, extent, memory, launch: emulated, call, objects, allocations, empty };
         let module = Origin::Variable(launch.kernel.module.handle.address());
         for held in state.allocations.all().filter(|held| held.origin == module && held.context == launch.context) {
             let object = held.allocation.symbol.as_ref().and_then(|name| mirror.launch.kernel.module().variable(name));
-            let declared = launch
-                .kernel
-                .module
-                .original
-                .variables
-                .iter()
-                .find(|it| Some(&it.name) == held.allocation.symbol.as_ref());
-            // A table of functions is right only as the emulator filled it.
-            let has_addresses =
-                declared.is_some_and(|it| it.initializer.iter().any(|it| matches!(it, ptx::Initial::Address { .. })));
-            object.into_iter().for_each(|object| mirror.adopt(held, object, !has_addresses));
+            let is_data = held.allocation.symbol.as_ref().is_some_and(|name| launch.kernel.module.is_data(name));
+            object.into_iter().for_each(|object| mirror.adopt(held, object, is_data));
         }
         let mut arguments = launch.arguments.clone();
         mirror.relocate(&mut arguments, launch.number);
         mirror.launch.arguments = arguments;
+        mirror.call = mirror.call.clone().moved(|address| mirror.moved(address, launch.number));
         Some(mirror)
     }
 
@@ -97,13 +77,15 @@ impl<'a> Mirror<'a> {
         Some((self.objects[&base].clone(), base))
     }
 
+    fn moved(&mut self, address: u64, launch: u32) -> Option<u64> {
+        let (object, base) = self.extent.contains(&address).then(|| self.object_near(address, launch))??;
+        Some(object.base().wrapping_add(address.wrapping_sub(base)))
+    }
+
     fn relocate(&mut self, bytes: &mut [u8], launch: u32) {
         for word in bytes.as_chunks_mut::<8>().0 {
-            let address = u64::from_le_bytes(*word);
-            if let Some((object, base)) =
-                self.extent.contains(&address).then(|| self.object_near(address, launch)).flatten()
-            {
-                *word = object.base().wrapping_add(address.wrapping_sub(base)).to_le_bytes();
+            if let Some(moved) = self.moved(u64::from_le_bytes(*word), launch) {
+                *word = moved.to_le_bytes();
             }
         }
     }

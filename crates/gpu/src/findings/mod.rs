@@ -4,11 +4,13 @@ mod faults;
 mod mirror;
 
 use crate::allocations::Origin;
+use crate::contexts::Context;
 use crate::driver::{Answer, Unrestricted, cu, current_context, in_context};
 use crate::modules::{Kernel, is_foreign};
 use crate::peek;
 use crate::state::State;
 use checks::Explainer;
+use instrument::device::FirstNan;
 use model::{HostBlock, HostCall, HostFault, HostFaultKind, HostStack, MemoryKind, Pointer};
 use report::{Cause, Incomplete, Kind, Reporter};
 use runtime::{Status, Twins};
@@ -85,6 +87,7 @@ impl State {
     /// Fails a launch that follows a fault, as a GPU would.
     pub fn admit_launch(&mut self, skipped: impl FnOnce(&mut Self) -> Incomplete) -> Answer {
         self.sticky().inspect_err(|_| {
+            self.lose_track();
             let skipped = skipped(self);
             if self.findings.gaps.insert(skipped.message.clone()) {
                 self.findings.reporter.send(report::Event::Masked(skipped));
@@ -95,7 +98,7 @@ impl State {
     /// Reports the faults of the current context if it has any, which it learns without a call to the driver.
     pub fn sticky(&mut self) -> Answer {
         let current = current_context();
-        if self.contexts.get(&current).is_some_and(|context| context.sticky.is_none() && context.is_alarmed()) {
+        if self.contexts.get(&current).is_some_and(|context| context.sticky.is_none() && context.alarm().is_raised()) {
             self.collect(current);
         }
         self.contexts.get(&current).and_then(|context| context.sticky).map_or(Ok(()), Err)
@@ -107,11 +110,38 @@ impl State {
             let waited = in_context(context, || cu!(cuCtxSynchronize()).and(self.sticky()));
             waited.err().into_iter().for_each(|status| self.note_stop(context, status));
         }
+        self.catch_up(false);
     }
 
-    pub fn collect_everywhere(&mut self) {
-        Vec::from_iter(self.contexts.keys().copied()).into_iter().for_each(|context| self.wait_and_collect(context));
+    pub fn collect_everywhere(&mut self, is_ending: bool) {
+        for context in Vec::from_iter(self.contexts.keys().copied()) {
+            self.wait_and_collect(context);
+            if is_ending {
+                self.tell_of_first_nan(context);
+            }
+        }
         self.settle();
+    }
+
+    /// Only a replay can tell where a NaN began, and whether it matters.
+    pub fn tell_of_first_nan(&mut self, context: u64) {
+        let first = in_context(context, || Ok(self.contexts.get(&context).and_then(Context::first_nan)));
+        let Ok(Some(FirstNan { site, launch: number })) = first else { return };
+        if self.replays().is_none_or(|replays| replays.has_replayed(number)) {
+            return;
+        }
+        let settings = self.findings.reporter.settings();
+        let by = self.launches.by_number.get(&number).map_or("a kernel".to_owned(), |launch| {
+            let place = launch
+                .kernel
+                .module
+                .line_of(site)
+                .map(|(file, line)| format!(" at {}:{line}", settings.display_path(file)));
+            format!("`{}`{}", launch.kernel.spoken_name, place.unwrap_or_default())
+        });
+        self.findings.reporter.send(report::Event::BlindSpot(format!(
+            "the origin of the first NaN, which {by} stored in launch {number}; run again with `--replay-around {number}`"
+        )));
     }
 
     /// Notes that the host has waited for the GPU, and that the faults so far have been reported.
@@ -135,6 +165,8 @@ impl State {
     /// Reports a call that fails with `status`, and gives the status to answer it with.
     pub fn blame_call(&mut self, call: HostCall, status: Status, kind: HostFaultKind) -> Status {
         let current = current_context();
+        // What the call would have written is no further mistake.
+        self.lose_track();
         if is_fatal(status) {
             self.note_stop(current, status);
             return status;
@@ -188,7 +220,7 @@ impl State {
     }
 
     pub fn host_touched(&mut self, address: u64, write: bool, stack: HostStack) {
-        self.collect_everywhere();
+        self.collect_everywhere(true);
         let Some(allocation) = self.allocations.nearest(address).map(|held| held.allocation.clone()) else { return };
         let offset = address.wrapping_sub(allocation.base) as i64;
         let kind = HostFaultKind::DevicePointerOnHost { allocation, offset, write: Some(write) };
@@ -198,6 +230,7 @@ impl State {
     /// The process is ending. One that gave up with a failure is not blamed for what it did not free.
     pub fn finish(&mut self, succeeded: bool) {
         let reporter = self.findings.reporter;
+        self.catch_up(true);
         if succeeded && !reporter.is_derailed() && reporter.wants(Kind::Leak) {
             let owed = self.allocations.all().filter(|held| held.is_owed()).map(|held| &held.allocation);
             let leaks = runtime::leaks(owed.chain(&self.allocations.abandoned));

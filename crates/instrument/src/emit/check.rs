@@ -170,6 +170,7 @@ impl<'a> Writer<'a> {
             self.slow_check(at, &access, fault);
         }
         put!(self, "{after}:");
+        self.screen(at);
         self.copy(instruction);
     }
 

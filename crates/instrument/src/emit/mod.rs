@@ -13,6 +13,7 @@ mod bounds;
 mod check;
 mod control;
 mod region;
+mod screen;
 
 use crate::access::{CheckedAccess, Touches, touches};
 use crate::calls::{CallGraph, instructions};
@@ -36,12 +37,13 @@ pub struct Surroundings<'a> {
     calls: &'a CallGraph<'a>,
     /// The index and alignment of each variable of the module.
     variables: FxHashMap<String, (usize, u64)>,
+    screens_floats: bool,
 }
 
 impl<'a> Surroundings<'a> {
-    pub fn new(module: &'a Module, calls: &'a CallGraph<'a>, variables: &[Variable]) -> Self {
+    pub fn new(module: &'a Module, calls: &'a CallGraph<'a>, variables: &[Variable], screens_floats: bool) -> Self {
         let entries = variables.iter().enumerate().map(|(index, it)| (it.name.clone(), (index, it.alignment)));
-        Surroundings { module, calls, variables: entries.collect() }
+        Surroundings { module, calls, variables: entries.collect(), screens_floats }
     }
 }
 
@@ -62,6 +64,10 @@ struct Writer<'a> {
     searches_inline: bool,
     /// `None` unless threads may wait for each other. Then, whether one has stored since it last met its warp.
     hands_over: Option<bool>,
+    /// Empty unless floats are screened.
+    floats: FxHashMap<&'a str, screen::Float>,
+    /// It has stores that [`screen`] looks at.
+    screens: bool,
     windows: Vec<Window>,
     sites: FxHashMap<Site, usize>,
     labels: usize,
@@ -90,6 +96,8 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
             lean: false,
             searches_inline: false,
             hands_over: instructions(&flat).any(|(_, instruction)| control::may_poll(instruction)).then_some(false),
+            floats: if around.screens_floats { screen::computed_floats(&flat) } else { FxHashMap::default() },
+            screens: false,
             windows: Vec::new(),
             sites: FxHashMap::default(),
             labels: 0,
@@ -107,7 +115,9 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
                 forms.push(Function { name, body: Some(writer.body()), ..signature });
             }
             let (params, certain_pointers) = (provenance.params.clone(), provenance.certain_pointers());
-            let kernel = Kernel { params, windows: writer.windows, certain_pointers, lean, unchecked: BTreeSet::new() };
+            let (follows_pointers, windows) = (writer.looks_up(), writer.windows);
+            let kernel =
+                Kernel { params, windows, certain_pointers, lean, follows_pointers, unchecked: BTreeSet::new() };
             added = format!(".param .align 8 .b8 {LAST_ARGUMENT}[{}];", kernel.last_argument_bytes());
             checked.kernels.insert(flat.name.clone(), kernel);
         }
@@ -135,6 +145,7 @@ impl<'a> Writer<'a> {
         }
         self.choose_tracked();
         self.prologue();
+        self.start_screen();
         let (mut at, calls) = (0, self.calls_by_start());
         // A call's results must all be loaded before another call is made to look one up.
         let mut untracked = Vec::new();
@@ -154,6 +165,7 @@ impl<'a> Writer<'a> {
                     untracked.push(instruction);
                 }
                 Statement::Instruction(instruction) => {
+                    self.screen(at);
                     if !self.control_transfer(at, instruction) {
                         self.copy(instruction);
                     }

@@ -41,6 +41,7 @@ impl<'a> Writer<'a> {
                 put!(self, "@%cw_bad bra {entry};");
                 entries.insert(first, entry);
             }
+            self.screen(steps[step].0);
             self.copy(steps[step].1);
             step += 1;
         }

@@ -25,7 +25,7 @@ impl Rounding {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
     exponent_bits: u8,
     fraction_bits: u8,
@@ -59,6 +59,17 @@ impl Format {
     }
 
     #[inline]
+    pub fn bytes(self) -> u32 {
+        self.bits().div_ceil(8)
+    }
+
+    /// Ones in all its bits.
+    #[inline]
+    pub fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    #[inline]
     pub fn fraction_bits(self) -> u32 {
         self.fraction_bits.into()
     }
@@ -88,6 +99,36 @@ impl Format {
     #[inline]
     pub fn infinity(self) -> u64 {
         if self == Format::E4M3 { 0x7f } else { self.sign() - self.smallest_normal() }
+    }
+
+    /// Whether the low bits of `register` are a NaN or an infinity.
+    #[inline]
+    pub fn is_invalid(self, register: u64) -> bool {
+        register & self.infinity() == self.infinity()
+    }
+
+    /// For floats that lie side by side in so many bytes: the bits that are all ones in an invalid one, and the lowest
+    /// of those. Adding the second to a word's share of the first carries out of it only if a float is invalid.
+    #[inline]
+    pub fn invalid_masks(self, bytes: u32) -> [u64; 2] {
+        let starts = (0..bytes * 8).step_by(self.bits() as usize).fold(0u64, |starts, shift| starts | 1 << shift);
+        [self.infinity(), 1 << self.infinity().trailing_zeros()].map(|mask| mask.wrapping_mul(starts))
+    }
+
+    /// Whether any float in the low `bytes` of `register` is invalid.
+    #[inline]
+    pub fn has_invalid(self, register: u64, bytes: u32) -> bool {
+        let [ones, lowest] = self.invalid_masks(bytes);
+        (register & ones).wrapping_add(lowest) & !ones != 0
+    }
+
+    /// The same for floats that lie side by side in memory.
+    pub fn any_invalid(self, bytes: &[u8]) -> bool {
+        let ([ones, lowest], (words, rest)) = (self.invalid_masks(8), bytes.as_chunks());
+        let mut last = [0; 8];
+        last[..rest.len()].copy_from_slice(rest);
+        let carries = |word: &[u8; 8]| (u64::from_le_bytes(*word) & ones).wrapping_add(lowest);
+        words.iter().fold(carries(&last), |all, word| all | carries(word)) & !ones != 0
     }
 
     /// The NaN that the GPU produces in every format but f64.

@@ -102,6 +102,11 @@ impl Fragment {
         self.default_stride
     }
 
+    /// The earlier register that this one repeats, if any.
+    pub fn original_of(&self, register: usize) -> Option<usize> {
+        (0..register).find(|earlier| self.places[earlier * self.parts] == self.places[register * self.parts])
+    }
+
     #[inline]
     pub fn byte_offset(&self, lane: usize, register: usize, part: usize, stride: u64) -> u64 {
         let (row, byte) = self.places[register * self.parts + part][lane];

@@ -111,8 +111,11 @@ pub fn refusals<'a>(library: &'static Library, names: impl Iterator<Item = &'a [
     for name in refused {
         let refusal: &Refusal = Box::leak(Box::new(Refusal { entry: Entry::named(name.to_owned().leak()), library }));
         starts.push((name.as_bytes(), code.len() as u64));
-        code.extend(process::jump_with_argument(refuse as *const () as u64, std::ptr::from_ref(refusal) as u64));
+        code.extend(process::processor::jump_with_argument(
+            refuse as *const () as u64,
+            std::ptr::from_ref(refusal) as u64,
+        ));
     }
-    let base = process::executable_copy(&code)?;
+    let base = process::processor::executable_copy(&code)?;
     Some(starts.into_iter().map(|(name, start)| (name, base + start)).collect())
 }

@@ -36,7 +36,7 @@ impl std::error::Error for Error {}
 ///
 /// A statement in a function that cannot be parsed is no error: see [`crate::Instruction::UNPARSED`].
 pub fn parse(text: &str) -> Result<Module, Error> {
-    read(text, module)
+    Ok(Module { forbids_fusing: crate::notes::forbids_fusing(text), ..read(text, module)? })
 }
 
 /// Parses a run of statements, such as code to be inserted into a function.

@@ -1,7 +1,7 @@
 //! Lays a finding out as marks on source text and notes, for the terminal and the HTML page alike.
 
 use super::{counted, printable};
-use crate::{Finding, Location, Role, read_source};
+use crate::{Answer, Finding, Location, Related, Role, read_source};
 use std::ops::Range;
 
 pub struct Layout {
@@ -28,12 +28,26 @@ pub struct Mark {
 
 impl Layout {
     pub fn of(finding: &Finding) -> Self {
-        let mut layout = Self::at(finding.location.as_ref(), finding.label.as_deref());
-        if layout.excerpts.is_empty() {
-            layout.notes.extend(finding.label.clone());
+        let Finding { location, label, notes, related, test, count, .. } = finding;
+        let mut layout = Self::with(location, label, notes, related);
+        layout.notes.extend(test.iter().map(|test| format!("while running the test `{test}`")));
+        if *count > 1 {
+            layout.notes.push(format!("this happened {}", counted(*count, "time")));
         }
-        layout.notes.extend(finding.notes.iter().cloned());
-        for related in finding.related.iter().filter(|related| !related.message.is_empty()) {
+        layout
+    }
+
+    pub fn of_answer(answer: &Answer) -> Self {
+        Self::with(&answer.location, &answer.label, &answer.notes, &answer.related)
+    }
+
+    fn with(location: &Option<Location>, label: &Option<String>, notes: &[String], related: &[Related]) -> Self {
+        let mut layout = Self::at(location.as_ref(), label.as_deref());
+        if layout.excerpts.is_empty() {
+            layout.notes.extend(label.clone());
+        }
+        layout.notes.extend(notes.iter().cloned());
+        for related in related.iter().filter(|related| !related.message.is_empty()) {
             let message = &related.message;
             let aside = matches!(related.role, Role::Allocated | Role::Launched);
             match &related.location {
@@ -43,10 +57,6 @@ impl Layout {
                 }
                 _ => layout.notes.push(message.clone()),
             }
-        }
-        layout.notes.extend(finding.test.iter().map(|test| format!("while running the test `{test}`")));
-        if finding.count > 1 {
-            layout.notes.push(format!("this happened {}", counted(finding.count, "time")));
         }
         layout
     }

@@ -3,7 +3,7 @@
 use super::excerpt::{Excerpt, Layout, Mark};
 use super::terminal::cause_name;
 use super::{Report, escape_markup, pictures};
-use crate::{Finding, Incomplete, Location, Role, Severity};
+use crate::{Answer, Finding, Incomplete, Location, Role, Severity};
 use std::collections::BTreeSet;
 
 /// Lines shown around each marked one.
@@ -12,6 +12,7 @@ const CONTEXT: u32 = 2;
 pub fn page(report: &Report) -> String {
     let (command, summary) = (escape_markup(&report.command.join(" ")), escape_markup(&report.summary()));
     let findings: String = report.findings.iter().map(finding).collect();
+    let answers: String = report.answers.iter().map(answer).collect();
     let incomplete: String = report.incomplete.iter().map(incomplete).collect();
     let blind_spots: String =
         report.blind_spots.iter().map(|spot| format!("<p>Not checked: {}.</p>", escape_markup(spot))).collect();
@@ -22,7 +23,7 @@ pub fn page(report: &Report) -> String {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>cuwhy: {command}</title><style>{style}</style></head>
 <body><header><h1>cuwhy <code>{command}</code></h1><p>{summary}. Checks: {checks}.</p>{blind_spots}</header>
-<main>{findings}{incomplete}</main></body></html>
+<main>{findings}{answers}{incomplete}</main></body></html>
 "#,
         style = include_str!("page.css"),
         checks = checks.join(", "),
@@ -36,6 +37,12 @@ fn finding(finding: &Finding) -> String {
     let body = body(finding.location.as_ref(), &Layout::of(finding), &finding.help);
     let heading = heading(&format!("{class}[{}]", finding.kind), &finding.message);
     format!("<article class=\"{class}\">{heading}{body}<div class=\"figures\">{figures}</div></article>\n")
+}
+
+fn answer(answer: &Answer) -> String {
+    let class = if answer.answered { "answer" } else { "error" };
+    let body = body(answer.location.as_ref(), &Layout::of_answer(answer), &answer.help);
+    format!("<article class=\"{class}\">{}{body}</article>\n", heading(class, &answer.message))
 }
 
 fn incomplete(incomplete: &Incomplete) -> String {
@@ -54,7 +61,11 @@ fn body(location: Option<&Location>, layout: &Layout, help: &[String]) -> String
     let place: String = unread.iter().map(|at| format!("<h3>{}</h3>", escape_markup(&at.to_string()))).collect();
     let excerpts: String = layout.excerpts.iter().map(excerpt).collect();
     let entries = |name: &str, texts: &[String]| -> String {
-        texts.iter().map(|text| format!("<dt class=\"{name}\">{name}</dt><dd>{}</dd>", prose(text))).collect()
+        let entry = |text: &String| {
+            let class = if text.contains('\n') { " class=\"lines\"" } else { "" };
+            format!("<dt class=\"{name}\">{name}</dt><dd{class}>{}</dd>", prose(text))
+        };
+        texts.iter().map(entry).collect()
     };
     format!("{place}{excerpts}<dl>{}{}</dl>", entries("note", &layout.notes), entries("help", help))
 }

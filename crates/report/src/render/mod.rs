@@ -1,5 +1,6 @@
 //! The result of a run, and the forms that it is written in.
 
+mod coverage;
 mod excerpt;
 mod html;
 mod pictures;
@@ -8,21 +9,24 @@ mod terminal;
 
 pub use terminal::{Terminal, printable};
 
-use crate::{Checks, Device, Finding, Incomplete, Severity};
-use serde::Serialize;
+use crate::{Answer, Checks, Device, Finding, Incomplete, Kind, Replayed, Severity};
+use serde::{Deserialize, Serialize};
 use std::path::Path;
 
-/// Serializes as the JSON report.
-#[derive(Clone, Debug, Serialize)]
+/// Serializes as the JSON report. A field that the first release lacked needs a default, for `cuwhy merge`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     pub version: u32,
     pub device: Device,
     pub complete: bool,
     pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub answers: Vec<Answer>,
     pub incomplete: Vec<Incomplete>,
     pub suppressed: Vec<Finding>,
     pub unused_suppressions: Vec<String>,
     pub unchecked_kernels: Vec<UncheckedKernel>,
+    #[serde(default)]
     pub blind_spots: Vec<String>,
     pub checks: Checks,
     pub seed: u64,
@@ -31,14 +35,28 @@ pub struct Report {
     pub processes: u64,
     pub launches: u64,
     /// Those of PyTorch, on the emulator.
+    #[serde(default)]
     pub operators: u64,
     /// Those of cuBLAS, cuFFT and cuRAND, on the emulator.
+    #[serde(default)]
     pub library_calls: u64,
+    /// On a GPU, if a check is on that needs replays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed: Option<Replayed>,
     /// 128 + N for signal N. `None` if the program never ran.
     pub program_status: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<Rank>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// The place of a run in the job that a launcher such as `mpirun` has started.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Rank {
+    pub index: u32,
+    pub count: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UncheckedKernel {
     pub kernel: String,
     pub reason: String,
@@ -67,12 +85,15 @@ impl Format {
 }
 
 impl Report {
+    pub const VERSION: u32 = 1;
+
     pub fn new(device: Device, checks: Checks, seed: u64, command: Vec<String>) -> Self {
         Self {
-            version: 1,
+            version: Self::VERSION,
             device,
             complete: true,
             findings: Vec::new(),
+            answers: Vec::new(),
             incomplete: Vec::new(),
             suppressed: Vec::new(),
             unused_suppressions: Vec::new(),
@@ -85,7 +106,9 @@ impl Report {
             launches: 0,
             operators: 0,
             library_calls: 0,
+            replayed: None,
             program_status: None,
+            rank: None,
         }
     }
 
@@ -117,18 +140,20 @@ impl Report {
             Device::Cpu => " on the CPU emulator",
             Device::Gpu => " on the GPU",
         };
+        let covered = self.replayed.filter(|_| self.launches > 0).map(|own| format!(" ({})", own.wording(self.checks)));
+        let covered = covered.unwrap_or_default();
         match (self.complete, self.program_status) {
-            (true, _) => text,
+            (true, _) => text + &covered,
             (false, None) => "the program was not run, so nothing was checked".to_owned(),
-            (false, Some(_)) => format!("the check is incomplete; {text} so far"),
+            (false, Some(_)) => format!("the check is incomplete; {text} so far{covered}"),
         }
     }
 
-    /// Relative source paths are read from the current directory.
-    pub fn render(&self, format: Format) -> String {
+    /// Relative source paths are read from the current directory. `describe` says what a kind is.
+    pub fn render(&self, format: Format, describe: fn(Kind) -> String) -> String {
         match format {
             Format::Json => pretty(self),
-            Format::Sarif => pretty(&sarif::log(self)),
+            Format::Sarif => pretty(&sarif::log(self, describe)),
             Format::Html => html::page(self),
             Format::Text => Terminal::PLAIN.report(self),
         }

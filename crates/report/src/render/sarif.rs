@@ -4,14 +4,12 @@ use super::Report;
 use crate::{Edit, Finding, Fix, Kind, Location};
 use serde_json::{Value, json};
 
-pub fn log(report: &Report) -> Value {
-    let rules: Vec<Value> = Kind::ALL.iter().map(|&kind| rule(kind)).collect();
-    let suppressed = report.suppressed.iter().map(|finding| {
-        let mut result = result(finding);
-        result["suppressions"] = json!([{"kind": "external"}]);
-        result
-    });
-    let results: Vec<Value> = report.findings.iter().map(result).chain(suppressed).collect();
+/// GitHub takes no longer description of a rule.
+const MOST_DESCRIPTION_CHARS: usize = 1024;
+
+pub fn log(report: &Report, describe: fn(Kind) -> String) -> Value {
+    let rules: Vec<Value> = Kind::ALL.iter().map(|&kind| rule(kind, &describe(kind))).collect();
+    let results = |findings: &[Finding]| findings.iter().map(|finding| result(finding, report)).collect::<Value>();
     let notifications: Vec<Value> = (report.incomplete.iter())
         .map(|incomplete| {
             let locations: Vec<Value> = incomplete.location.iter().map(location).collect();
@@ -25,22 +23,40 @@ pub fn log(report: &Report) -> Value {
             "tool": {"driver": {"name": "cuwhy", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
             "invocations": [{"executionSuccessful": report.complete, "toolExecutionNotifications": notifications}],
             "columnKind": "unicodeCodePoints",
-            "results": results,
+            "results": results(&report.findings),
+            // GitHub raises an alert for every result, whatever its `suppressions` say.
+            "properties": {"suppressed": results(&report.suppressed)},
         }],
     })
 }
 
-fn rule(kind: Kind) -> Value {
+fn rule(kind: Kind, prose: &str) -> Value {
+    let mut description = String::new();
+    for sentence in prose.split_inclusive(". ") {
+        if escaped(&description).len() + escaped(sentence).len() > MOST_DESCRIPTION_CHARS {
+            break;
+        }
+        description += sentence;
+    }
     json!({
         "id": kind,
         "shortDescription": {"text": kind.name().replace('-', " ")},
-        "help": {"text": format!("Run `cuwhy explain {kind}` for a faulty and a mended example.")},
+        "fullDescription": message(description.trim_end()),
+        "help": message(&format!("{prose}\n\nRun `cuwhy explain {kind}` for a faulty and a mended example.")),
         "defaultConfiguration": {"level": kind.severity()},
         "properties": {"tags": [kind.check()]},
     })
 }
 
-fn result(finding: &Finding) -> Value {
+/// GitHub refuses a whole log for one result without a location. The nearest known place stands in, or else the program.
+fn place(finding: &Finding, report: &Report) -> Location {
+    let related = finding.related.iter().map(|related| &related.location);
+    let known = [&finding.location].into_iter().chain(related).flatten().find(|location| !location.file.is_empty());
+    let program = report.command.first().map(|word| word.trim_start_matches("./")).filter(|word| !word.is_empty());
+    known.cloned().unwrap_or_else(|| Location::line(program.unwrap_or("."), 1))
+}
+
+fn result(finding: &Finding, report: &Report) -> Value {
     let notes = finding.notes.iter().map(|note| format!("\nnote: {note}"));
     let help = finding.help.iter().map(|help| format!("\nhelp: {help}"));
     let text = finding.message.clone() + &notes.chain(help).collect::<String>();
@@ -59,7 +75,7 @@ fn result(finding: &Finding) -> Value {
         "ruleId": finding.kind,
         "level": finding.severity,
         "message": message(&text),
-        "locations": finding.location.iter().map(location).collect::<Vec<_>>(),
+        "locations": [location(&place(finding, report))],
         "relatedLocations": related,
         "occurrenceCount": finding.count,
     });
@@ -87,9 +103,13 @@ fn fix(fix: &Fix) -> Value {
     })
 }
 
-/// In SARIF, `[text](target)` is a link, and source text must not become one.
+/// In SARIF, `[text](target)` is a link and `{0}` a placeholder, and source text must become neither.
+fn escaped(text: &str) -> String {
+    text.replace("](", "] (").replace('{', "{{").replace('}', "}}")
+}
+
 fn message(text: &str) -> Value {
-    json!({"text": text.replace("](", "] (")})
+    json!({"text": escaped(text)})
 }
 
 fn location(location: &Location) -> Value {

@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::excerpt::Layout;
-use crate::{Cause, Finding, Incomplete, Location, Severity};
+use crate::{Answer, Cause, Finding, Incomplete, Location, Severity};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet, Title};
 
 /// Source lines are cut to this width where the terminal's is unknown.
@@ -47,6 +47,12 @@ impl Terminal {
         self.diagnostic(title, finding.location.as_ref(), &Layout::of(finding), &finding.help)
     }
 
+    pub fn answer(self, answer: &Answer) -> String {
+        let level = if answer.answered { Level::NOTE.with_name("answer") } else { Level::ERROR };
+        let title = level.primary_title(printable(&answer.message));
+        self.diagnostic(title, answer.location.as_ref(), &Layout::of_answer(answer), &answer.help)
+    }
+
     pub fn incomplete(self, incomplete: &Incomplete) -> String {
         let title = Level::ERROR.with_name(cause_name(incomplete.cause)).primary_title(printable(&incomplete.message));
         let layout = Layout { notes: incomplete.notes.clone(), ..Layout::at(incomplete.location.as_ref(), None) };
@@ -61,10 +67,11 @@ impl Terminal {
 
     pub(super) fn report(self, report: &Report) -> String {
         let findings = report.findings.iter().map(|finding| self.finding(finding));
+        let answers = report.answers.iter().map(|answer| self.answer(answer));
         let incomplete = report.incomplete.iter().map(|incomplete| self.incomplete(incomplete));
         let blind_spots = report.blind_spots.iter().map(|spot| self.remark(&format!("not checked: {spot}")));
         let remarks = blind_spots.chain([self.remark(&report.summary())]);
-        findings.chain(incomplete).chain(remarks).collect::<Vec<_>>().join("\n\n") + "\n"
+        findings.chain(answers).chain(incomplete).chain(remarks).collect::<Vec<_>>().join("\n\n") + "\n"
     }
 
     fn renderer(self) -> Renderer {

@@ -9,19 +9,26 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..settings import report_failure, setting
+from ..settings import library, report_failure, setting
 
 
 def prepare_environment(_: Any) -> None:
-    inductor = os.path.join(setting("cache_dir"), "torchinductor", str(setting("emulated_architecture")))
+    kind = f"{setting('device')}-{setting('emulated_architecture')}"
     os.environ.update(
-        # Each tensor is then an allocation of its own, so an overflow by one element shows.
-        PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync",
         # The usual cache holds machine code.
-        TORCHINDUCTOR_CACHE_DIR=inductor,
+        TORCHINDUCTOR_CACHE_DIR=os.path.join(setting("cache_dir"), "torchinductor", kind),
         # These two would launch kernels without telling what they are given.
         TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER="0",
         TORCHINDUCTOR_USE_STATIC_TRITON_LAUNCHER="0",
+    )
+    # Without machine code to make, a worker takes longer to start than a kernel to compile.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    if setting("device") == "gpu":
+        library().cuwhy_expect_pytorch()
+        return
+    os.environ.update(
+        # Each tensor is then an allocation of its own, so an overflow by one element shows.
+        PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync",
         # These would put kernels for a real GPU in place of some operators.
         TORCH_DISABLE_NATIVE_JIT="1",
         TORCH_DISABLE_NATIVE_AOT="1",
@@ -30,8 +37,6 @@ def prepare_environment(_: Any) -> None:
     )
     for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_NO_CUDA_MEMORY_CACHING"):
         os.environ.pop(name, None)
-    # Without machine code to make, a worker takes longer to start than a kernel to compile.
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
 
 def set_up(torch: Any) -> None:

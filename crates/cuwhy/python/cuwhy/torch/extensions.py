@@ -32,9 +32,12 @@ def set_up(builder: Any) -> None:
     )
 
     def flags_for_checking(*given: Any) -> list[str]:
-        own = setting("emulated_architecture")
+        flags, own = architecture_flags(*given), str(setting("emulated_architecture"))
+        # A GPU would prefer machine code for its own special features to PTX without them.
+        if setting("device") == "gpu" and any(flag.endswith(f"sm_{own}a") for flag in flags):
+            own += "a"
         return [
-            *architecture_flags(*given),
+            *flags,
             f"-gencode=arch=compute_{own},code=compute_{own}",
             "-lineinfo",
             "-Xcompiler=-g1",

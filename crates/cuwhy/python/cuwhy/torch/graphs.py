@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..runtime import LIBRARY, request
-from . import asserts, randomness
+from . import asserts, numbers, randomness
 from .calls import Call
 from .guards import address_of, callback
 from .memory import WRITE, map_tensors, on_host, operand_words, raw_stream, tensors_in
@@ -69,6 +69,7 @@ def capture(call: Call, generator: torch.Generator | None) -> Any:
             results.append(outputs[id(own)])
 
     key, operands = next(KEYS), operand_words([*call.operands, *((own, WRITE) for own in results)])
+    given = numbers.given_words(call)
     # A graph holds addresses, and keeps no tensor alive.
     call.operands, call.originals = [], {}
     seed = None if generator is None else hash((generator.initial_seed(), key))
@@ -77,7 +78,7 @@ def capture(call: Call, generator: torch.Generator | None) -> Any:
     function = address_of(replay_node)
     request(
         LIBRARY.cuwhy_capture_operator,
-        [call.operator.word, raw_stream(call.device.index), function, key, len(operands)],
+        [call.operator.word, raw_stream(call.device.index), function, key, *given, len(operands)],
         b"".join(operands),
     )
     return map_tensors(shapes, lambda own: outputs[id(own)])

@@ -67,27 +67,31 @@ def on_host(tensor: Tensor) -> Tensor:
     return view_of(tensor)[0]
 
 
-def on_device(result: Tensor, device: torch.device, operator: int, is_operand: bool) -> Tensor:
-    """Makes a device tensor of an operator's result, without a copy if nothing else has its bytes."""
+def on_device(result: Tensor, device: torch.device, operator: int, is_operand: bool) -> tuple[Tensor, bool]:
+    """Makes a device tensor of an operator's result, without a copy if nothing else has its bytes.
+
+    Also says whether that may hold a NaN or an infinity.
+    """
     if result.layout is not torch.strided:
-        return result.to(device)
+        return result.to(device), False
     shape, dtype = result.shape, result.dtype
     if 0 in shape:
-        return torch.empty_strided(shape, result.stride(), dtype=dtype, device=device)
+        return torch.empty_strided(shape, result.stride(), dtype=dtype, device=device), False
     storage, start = result.untyped_storage(), result.data_ptr()
     # The tensor holds its storage, and so does the Python object that was just made for that.
     is_alone = use_count(storage._cdata) <= 2 and storage.resizable() and not is_operand
     if not is_alone or start != storage.data_ptr() or start % ALIGNMENT or result.is_conj() or result.is_neg():
         result = result.clone()
         storage, start = result.untyped_storage(), result.data_ptr()
-    request(LIBRARY.cuwhy_offer, [operator, start, storage.nbytes()])
+    kind = type_words(dtype)
+    is_doubted = bool(request(LIBRARY.cuwhy_offer, [operator, start, storage.nbytes(), kind[0]])[0])
     strides = result.stride()
     tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
     address = tensor.data_ptr()
     key = address, shape, strides, dtype
     HOST[address] = result, [key]
-    VIEWS[key] = result, packed([address, *type_words(dtype), len(shape), *shape, *strides, ALL])
-    return tensor
+    VIEWS[key] = result, packed([address, *kind, len(shape), *shape, *strides, ALL])
+    return tensor, is_doubted
 
 
 def operand_words(operands: list[tuple[Tensor, int]], picks: dict[int, list[int]] | None = None) -> list[bytes]:

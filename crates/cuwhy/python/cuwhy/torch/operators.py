@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..runtime import LIBRARY, name, refuse, request
 from ..settings import report_failure
-from . import asserts, footprints, graphs, halves, randomness
+from . import asserts, footprints, graphs, halves, numbers, randomness
 from .calls import HAS_SEVERAL_DEVICES, Call
 from .guards import address_of, below_autograd, below_subclasses, hide_from_dynamo
 from .memory import CAPTURE, CPU, FOLLOW, WRITE, declare, map_tensors, on_device, on_host, operand_words, raw_stream
@@ -68,19 +68,26 @@ def run_on_device(call: Call) -> Any:
         asserts.report(call, error)
         raise
     if isinstance(result, Tensor) and not operator.written and not shadows:
-        return on_device(result, device, operator.word, id(result) in call.originals)
+        tensor, is_doubted = on_device(result, device, operator.word, id(result) in call.originals)
+        if is_doubted:
+            numbers.judge(call, [tensor])
+        return tensor
     written = {id(own): call.originals.get(id(own), own) for own in call.written(call.arguments)}
     outputs = list(written.values())
+    doubted = outputs.copy()
 
     def deliver(tensor: Tensor) -> Tensor:
         if id(tensor) not in written:
-            written[id(tensor)] = on_device(tensor, device, operator.word, id(tensor) in call.originals)
+            written[id(tensor)], is_doubted = on_device(tensor, device, operator.word, id(tensor) in call.originals)
             outputs.append(written[id(tensor)])
+            if is_doubted:
+                doubted.append(outputs[-1])
         return written[id(tensor)]
 
     delivered = map_tensors(result, deliver)
     if shadows:
         shadows.apply(outputs)
+    numbers.judge(call, doubted)
     return delivered
 
 
@@ -101,7 +108,7 @@ def compute(call: Call) -> Any:
         if alias.shape != tensor.shape:
             values = alias.clone()
             tensor.resize_(alias.shape)
-            declare(call.operator.word, call.device, operand_words([(tensor, WRITE)]))
+            declare(call.operator.word, call.device, operand_words([*call.operands, (tensor, WRITE)]))
             on_host(tensor).copy_(values)
         elif alias.numel() and alias.untyped_storage().resizable():
             on_host(tensor).copy_(alias)

@@ -194,6 +194,7 @@ impl<'a: 'p, 'p> Machine<'a> {
                     self.block.alive.clone_from(&plan.sets[*set].0);
                     match op.code {
                         Code::Scalar(ref scalar) => self.lane_by_lane(op, scalar),
+                        Code::Screen => self.screen(op),
                         Code::Collective(kind) => _ = self.collective(op, kind),
                         _ => {}
                     }
@@ -214,9 +215,7 @@ impl<'a: 'p, 'p> Machine<'a> {
         for step in &plan.index {
             match step {
                 IndexStep::Compute(step) => compute(plan, registers, step),
-                &IndexStep::BlockIndex { reg, axis } => {
-                    registers.reset(reg, Affine::uniform(self.block.coordinates[axis].into()))
-                }
+                &IndexStep::BlockIndex { reg, axis } => registers.reset(reg, self.block_index(axis)),
                 IndexStep::Guard { reg, set, taken } => {
                     let lanes = &plan.sets[*set].0;
                     let same = match registers.uniform(*reg) {
@@ -234,10 +233,7 @@ impl<'a: 'p, 'p> Machine<'a> {
                     let (lanes, extent) = &plan.sets[*set];
                     let (place, pattern) = self.strided(op, memory, registers.affine(op.regs[1])?, lanes, extent)?;
                     let Home::Object(object) = place.home else { return None };
-                    if self.context.options.uninit
-                        && !matches!(op.code, Code::Store(_))
-                        && !object.storage.all_written(&pattern)
-                    {
+                    if !matches!(op.code, Code::Store(_)) && self.meets_unwritten(&place, &object.storage, &pattern) {
                         return None;
                     }
                     if let Some((_, _, last)) = &follower.targets[index] {
@@ -253,9 +249,14 @@ impl<'a: 'p, 'p> Machine<'a> {
     #[inline(always)]
     fn transfer(&mut self, transfer: &Transfer, (place, _, pattern): &(Place<'a>, Held, Pattern)) {
         let (Transfer { op, memory, keep, .. }, registers) = (transfer, &mut self.block.frame.registers);
-        if let (Code::Load(_), Home::Object(object), None) = (&op.code, place.home, &self.observer) {
+        let is_unseen = self.observer.is_none() || self.fast.waivers.covers(place, memory);
+        if let (Code::Load(_), Home::Object(object), true) = (&op.code, place.home, is_unseen) {
             // The index part has seen that the bytes are written.
             self.fast.tallies.hand_in(object);
+            if op.outputs.len() > 1 && !pattern.is_broadcast() {
+                op.outputs.iter().for_each(|&reg| _ = registers.open(reg, *keep));
+                return registers.transfer_all(true, &op.outputs, memory.element, (&object.storage, pattern));
+            }
             for (&reg, index) in op.outputs.iter().zip(0..) {
                 let (element, keep) = (memory.element, *keep);
                 let piece = Piece { transfer: 0, reg, element, delta: index * element.bytes(), keep };

@@ -190,7 +190,8 @@ impl Machine<'_> {
                 let (op, set) = self.planned_data_op(recorder, op, keep);
                 recorder.plan.data.push(DataStep::Compute(Compute { op: lane, regs: op.regs, set, keep }));
             }
-            (Code::Scalar(_), _) if !keep => self.plan_other(recorder, op),
+            (Code::Screen, Source::Fixed(_)) => {}
+            (Code::Scalar(_) | Code::Screen, _) if !keep => self.plan_other(recorder, op),
             // With all threads there and fixed masks and source lanes, it can neither wait nor go wrong.
             (Code::Collective(_), _)
                 if self.block.groups.is_empty() && op.inputs[op.inputs.len().min(2) - 1..].iter().all(is_fixed) =>

@@ -8,7 +8,7 @@ use crate::code::Code;
 use crate::exec::Machine;
 use crate::exec::places::{Home, Place};
 use crate::lanes::{Affine, Extent, Reg, Registers};
-use crate::{Object, Pattern};
+use crate::{Gang, Object, Pattern};
 
 /// A shorter one does not pay for its proof.
 const FEWEST_BLOCKS: u64 = 8;
@@ -30,7 +30,7 @@ pub(in crate::exec) struct MovingTransfer<'a, 'p> {
 }
 
 pub(in crate::exec) fn in_block(value: Affine, block: u64) -> Affine {
-    Affine { base: value.at((0, block as i64)), dx: value.dx, dy: 0 }
+    Affine { base: value.at([0, block as i64, 0]), dy: 0, ..value }
 }
 
 impl<'a> Stretch<'a, '_> {
@@ -51,8 +51,8 @@ impl<'a: 'p, 'p> Machine<'a> {
         fixed: &Registers,
         limit: u64,
     ) -> Option<Stretch<'a, 'p>> {
-        let (launch, is_one_row) = (self.context.launch, self.geometry.width() as usize == self.geometry.threads);
-        let limit = limit.min((launch.grid[0] - self.block.coordinates[0]).into());
+        let is_one_row = self.geometry.width() as usize == self.geometry.threads;
+        let limit = limit.min((self.whole_in_row() - self.block.coordinates[0]).into());
         (is_one_row && limit >= FEWEST_BLOCKS && self.context.options.seed == 0).then_some(())?;
         let shortest = self.prove(plan, fixed, FEWEST_BLOCKS)?;
         let mut lengths =
@@ -70,8 +70,10 @@ impl<'a: 'p, 'p> Machine<'a> {
             };
             match step {
                 &IndexStep::BlockIndex { reg, axis } => {
-                    let base = self.block.coordinates[axis].into();
-                    stretch.values.push((reg, Affine { base, dx: 0, dy: (axis == 0).into() }));
+                    let step = self.context.options.gang.map_or(1, Gang::size) as i64;
+                    stretch
+                        .values
+                        .push((reg, Affine { dy: if axis == 0 { step } else { 0 }, ..self.block_index(axis) }));
                 }
                 IndexStep::Compute(step) if step.keep => return None,
                 IndexStep::Compute(step) => {
@@ -105,7 +107,7 @@ impl<'a: 'p, 'p> Machine<'a> {
         let (last_place, last) = self.strided(op, memory, in_block(address, blocks - 1), lanes, extent)?;
         let (Home::Object(object), step) = (place.home, address.dy) else { return None };
         let is_even = step.unsigned_abs() <= place.size && step % i64::from(memory.size) == 0;
-        let needs_written = self.context.options.uninit && !matches!(op.code, Code::Store(_));
+        let needs_written = self.follows_unwritten(&place) && !matches!(op.code, Code::Store(_));
         let is_written = !needs_written || pattern.span().end.max(last.span().end) <= object.storage.written_prefix();
         (last_place.base == place.base && is_even && is_written).then(|| MovingTransfer {
             transfer,

@@ -65,10 +65,10 @@ impl Flow {
     pub fn of_lane_op(op: &LaneOp) -> Self {
         let family = op.name.split('_').next().unwrap_or_default();
         match (op.rule, family) {
-            (Rule::Copy | Rule::And | Rule::Or | Rule::Widen(_) | Rule::Select, _) => NO_CONTROLS,
-            (_, "AND" | "OR" | "XOR" | "NOT" | "HIGH" | "JOIN" | "EXTEND") => NO_CONTROLS,
             (Rule::ShiftLeft | Rule::ShiftRight(_), _) => Flow::Routes { controls: 1 },
-            (_, "FUNNEL") => Flow::Routes { controls: 2 },
+            (_, "FUNNEL" | "PERMUTE") => Flow::Routes { controls: 2 },
+            (_, "DOT") => Flow::DotProduct,
+            _ if op.only_routes_bits() => NO_CONTROLS,
             (Rule::Add, _) => Flow::Adds,
             (Rule::Subtract, _) => Flow::Subtracts,
             (Rule::Multiply | Rule::MultiplyAdd, _) => Flow::Multiplies { extends_sign: false },

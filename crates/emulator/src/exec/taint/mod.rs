@@ -4,11 +4,13 @@
 
 mod dependence;
 mod detours;
+mod marks;
+pub(super) mod numbers;
 pub(super) mod suspects;
 pub(super) mod unwritten;
 
 use super::Machine;
-use crate::code::{Asynchronous, Code, Collective, Multiply, Op, Product};
+use crate::code::{Asynchronous, Code, Collective, Multiply, Numeric, Op, Product};
 use crate::lanes::{Class, LaneOp, MAX_THREADS, Reg};
 use crate::{LaneSet, Usage, bits};
 use dependence::{Flow, Partial, converts_integers};
@@ -54,9 +56,13 @@ impl Taints {
         if taint.bits == 0 && self.of(reg).is_none() {
             return;
         }
-        self.0.resize_with(self.0.len().max(reg as usize + 1), || None);
+        if self.0.len() <= reg as usize {
+            self.0.resize_with(reg as usize + 1, || None);
+        }
         let tainted = self.0[reg as usize].get_or_insert_default();
-        tainted.taints.resize(tainted.taints.len().max((lane + 1).next_power_of_two().min(MAX_THREADS)), Taint::CLEAN);
+        if tainted.taints.len() <= lane {
+            tainted.taints.resize((lane + 1).next_power_of_two().min(MAX_THREADS), Taint::CLEAN);
+        }
         tainted.taints[lane] = taint;
         let others = tainted.lanes.word(lane / 32) & !(1 << (lane % 32));
         tainted.lanes.set_word(lane / 32, others | u32::from(taint.bits != 0) << (lane % 32));
@@ -191,11 +197,30 @@ impl<'a> Machine<'a> {
         let width = |index: usize| {
             widths.get(index).copied().unwrap_or(u64::MAX) & all_bits(frame.registers.class(op.inputs[index]))
         };
+        if let (Flow::Mixes, false, &[reg]) = (flow, moves, &op.outputs[..]) {
+            // Most arithmetic. Its operands' values do not matter.
+            let inputs =
+                op.inputs.iter().enumerate().filter_map(|(index, &reg)| Some((frame.taints.of(reg)?, width(index))));
+            let (inputs, bits): (SmallVec<[_; 5]>, _) = (inputs.collect(), all_bits(frame.registers.class(reg)));
+            results.reserve(lanes.count() as usize);
+            lanes.for_each(|lane| {
+                let own = inputs
+                    .iter()
+                    .filter(|(input, _)| input.lanes.contains(lane))
+                    .map(|(input, width)| (input.taints[lane], width));
+                let sources = own.filter(|(taint, width)| taint.bits & *width != 0 && self.passes(*taint, flow));
+                let source = sources.min_by_key(|(taint, _)| !taint.computed);
+                results.extend(
+                    source.map(|(source, _)| (reg, lane, Taint { bits, origin: source.origin, computed: true })),
+                );
+            });
+            return results;
+        }
         for lane in lanes.iter() {
             let taints: SmallVec<[Taint; 5]> = op.inputs.iter().map(|&reg| frame.taints.get(reg, lane)).collect();
             let operand = |index: usize| Partial {
                 value: frame.registers.get(op.inputs[index], lane),
-                unknown: taints[index].bits & width(index),
+                unknown: if self.passes(taints[index], flow) { taints[index].bits & width(index) } else { 0 },
             };
             let operands: SmallVec<[Partial; 5]> = (0..op.inputs.len()).map(operand).collect();
             let is_condition = |index: usize| frame.registers.class(op.inputs[index]) == Class::Predicate;
@@ -249,7 +274,10 @@ impl<'a> Machine<'a> {
             });
             let culprit = warp * 32 + lanes.word(warp).trailing_zeros() as usize;
             let mut taints = op.inputs.iter().map(|&reg| frame.taints.get(reg, culprit));
-            let origin = taints.find(|taint| taint.bits != 0).map_or(0, |taint| taint.origin);
+            let mut origin = taints.find(|taint| taint.bits != 0).map_or(0, |taint| taint.origin);
+            if let (Numeric::Matrix { result, .. }, Some(_)) = (op.numeric, &self.harvest.following) {
+                origin = numbers::in_format(origin, result);
+            }
             for (index, &reg) in op.outputs.iter().enumerate() {
                 let taint = |lane: usize| {
                     let differing =

@@ -111,6 +111,10 @@ impl Machine<'_> {
         pattern: &Pattern,
     ) {
         let bytes = memory.element.bytes();
+        let is_doubted = |word| suspects.doubts.contains_key(&word);
+        if pattern.is_broadcast() && !self.words(place, pattern.span().start, pattern.size()).any(is_doubted) {
+            return;
+        }
         for lane in pattern.lanes().iter() {
             for (&reg, index) in op.outputs.iter().zip(0..) {
                 let mut words = self.words(place, pattern.offset(lane) + u64::from(index * bytes), bytes);

@@ -26,6 +26,7 @@ pub(crate) fn survey(gaps: Vec<Range<u64>>, size: u64) -> (u64, u64) {
 enum Source<'a> {
     Memory { place: Place<'a>, offset: u64, size: u32, written: (u64, u64) },
     AbsentLane { mask: u32, source: u32 },
+    Register,
 }
 
 struct Origin<'a> {
@@ -78,6 +79,24 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Called when the running frame is entered.
+    #[cold]
+    pub(in crate::exec) fn taint_unset_registers(&mut self) {
+        let (function, frame, lanes) = (self.block.frame.function, self.block.frame.id, self.block.frame.lanes.clone());
+        for (reg, site) in function.unset_registers(self.program) {
+            for lane in lanes.iter() {
+                let (bits, origin) =
+                    (all_bits(function.classes[reg as usize]), self.originate((frame, site), lane, Source::Register));
+                self.block.frame.taints.set(reg, lane, Taint { bits, origin, computed: false });
+            }
+        }
+    }
+
+    pub(in crate::exec) fn may_be_tainted(&mut self, place: &Place<'a>, bytes: Range<u64>) -> bool {
+        self.may_be_marked(place, || bytes.clone())
+            || self.context.options.uninit && self.storage_of(place).has_unwritten(bytes)
+    }
+
     /// The taint of up to eight bytes at a lane's `offset` in a place.
     pub(in crate::exec) fn taint_in_memory(
         &mut self,
@@ -87,9 +106,12 @@ impl<'a> Machine<'a> {
         offset: u64,
         size: u32,
     ) -> Taint {
+        if self.harvest.following.is_some() {
+            return self.marked_taint(place, lane, offset, size);
+        }
         let (storage, at) = (self.storage_of(place), self.stored_at(place, lane, offset));
         let bytes = storage.unwritten_bits(at, size);
-        if bytes == 0 {
+        if bytes == 0 || self.context.known.has_unwritten(place.identity()) {
             return Taint::CLEAN;
         }
         let bits = byte_mask(bytes) & !storage.written_bits_among_unwritten(at, size);
@@ -162,7 +184,7 @@ impl<'a> Machine<'a> {
         let (storage, length) = (self.storage_of(target), u64::from(bytes));
         let mut taints = Vec::new();
         for (place, start) in from.into_iter().chain(combined.then_some((target, to))) {
-            if self.storage_of(place).has_unwritten(start..start + length) {
+            if self.may_be_tainted(place, start..start + length) {
                 let words = (0..length).step_by(4).map(|at| (at, (length - at).min(4) as u32));
                 taints.extend(
                     words.map(|(at, size)| (at, size, self.taint_in_memory(op, place, lane, start + at, size))),
@@ -170,6 +192,7 @@ impl<'a> Machine<'a> {
             }
         }
         storage.mark_written(to..to + length);
+        self.erase_marks(target, lane, to, bytes);
         for (at, size, taint) in taints {
             let taint = Taint { computed: taint.computed || combined, ..taint };
             self.keep_taint(op, (size, false), target, (lane, to + at), taint);
@@ -186,14 +209,16 @@ impl<'a> Machine<'a> {
     ) {
         if taint.bits << (64 - bytes * 8) == 0 || self.confirm_suspicion() {
             return;
+        } else if self.harvest.following.is_some() {
+            return self.keep_mark(op, bytes, place, (lane, offset), taint);
         }
         if let Home::Object(object) = place.home {
-            let from_shuffle =
-                matches!(self.block.provenance.origins[taint.origin as usize].source, Source::AbsentLane { .. });
+            let is_from_memory =
+                matches!(self.block.provenance.origins[taint.origin as usize].source, Source::Memory { .. });
             // A library may keep garbage in its scratch memory. If that comes to matter, it is reported then.
             let kernel = &self.context.launch.kernel;
             let in_library = kernel.info(op.site).foreign && kernel.info(SiteId(0)).foreign;
-            if (taint.computed || from_shuffle) && !in_library {
+            if (taint.computed || !is_from_memory) && !in_library {
                 return self.report_use(op, lane, taint, Usage::Kept);
             } else if (in_library || is_of_library) && self.context.options.trial.is_none() {
                 let flag = if taint.computed { &object.garbage } else { &object.sparse };
@@ -252,13 +277,16 @@ impl<'a> Machine<'a> {
     }
 
     pub(in crate::exec) fn report_use(&mut self, op: &Op, lane: usize, taint: Taint, usage: Usage) {
-        if self.confirm_suspicion() || self.block.dropped.get(lane).is_some_and(|&dropped| dropped > 0) {
+        if self.harvest.following.is_some() {
+            return self.note_use(op, lane, taint, usage);
+        } else if self.confirm_suspicion() || self.block.dropped.get(lane).is_some_and(|&dropped| dropped > 0) {
             return;
         }
         let origin = &self.block.provenance.origins[taint.origin as usize];
         let key = match origin.source {
             Source::Memory { place, .. } => Key::Uninitialized { target: place.identity() },
             Source::AbsentLane { .. } => Key::Line("mask", self.context.launch.kernel.info(origin.stack[0]).line),
+            Source::Register => Key::Line("register", origin.stack[0].0.into()),
         };
         self.record(key, origin.lane, |this| {
             let (origin, used_at) = (&this.block.provenance.origins[taint.origin as usize], this.stack(op));
@@ -275,6 +303,7 @@ impl<'a> Machine<'a> {
                         usage,
                     })
                 }
+                Source::Register => FaultKind::UnsetVariable { used_at, usage },
                 Source::AbsentLane { mask, source } => {
                     FaultKind::WarpMask(WarpMaskFault::SourceAbsent { mask, source, used_at })
                 }

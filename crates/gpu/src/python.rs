@@ -1,0 +1,66 @@
+//! What cuwhy's Python package calls, through ctypes.
+#![allow(unsafe_code)]
+
+use crate::{lifetime, peek};
+use model::{Passed, Words};
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static HAS_TENSORS: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// What the script has passed to the launches that this thread is making.
+    static PASSED: RefCell<Option<Arc<Passed>>> = const { RefCell::new(None) };
+}
+
+/// Whether the process has imported PyTorch.
+pub fn has_tensors() -> bool {
+    HAS_TENSORS.load(Relaxed)
+}
+
+pub fn passed() -> Option<Arc<Passed>> {
+    PASSED.try_with(|passed| passed.borrow().clone()).ok().flatten()
+}
+
+/// The address of the next word.
+struct Request(u64);
+
+impl Words for Request {
+    type Error = Infallible;
+
+    fn word(&mut self) -> Result<u64, Infallible> {
+        self.0 += 8;
+        Ok(peek::word(self.0 - 8))
+    }
+
+    fn name(&mut self) -> Result<&'static str, Infallible> {
+        self.word().map(process::python_setup::named)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuwhy_expect_pytorch() {
+    HAS_TENSORS.store(true, Relaxed);
+}
+
+/// The first word names the call.
+#[unsafe(no_mangle)]
+extern "C" fn cuwhy_describe_launches(words: u64) -> runtime::Status {
+    let Ok(passed) = Request(words + 8).passed();
+    PASSED.set(passed.map(Arc::new));
+    runtime::Status::SUCCESS
+}
+
+/// After a test, so that its findings are its own.
+#[unsafe(no_mangle)]
+extern "C" fn cuwhy_catch_up() {
+    lifetime::with_state(|state| state.collect_everywhere(false));
+}
+
+/// Between two tests. The checks end a thread before it harms the context, so later kernels can run.
+#[unsafe(no_mangle)]
+extern "C" fn cuwhy_recover() {
+    lifetime::with_state(|state| state.contexts.values_mut().for_each(|context| context.sticky = None));
+}
