@@ -15,7 +15,7 @@ jobs:
         with:
           build: cmake -B build && cmake --build build
           run: ctest --test-dir build
-      - uses: github/codeql-action/upload-sarif@v3
+      - uses: github/codeql-action/upload-sarif@v4
         if: ${{ !cancelled() && hashFiles('cuwhy.sarif') != '' }}
         with:
           sarif_file: cuwhy.sarif
