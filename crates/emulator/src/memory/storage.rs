@@ -113,6 +113,9 @@ impl Storage {
         let Some(bitmap) = fresh.then(|| Zeroed::new(len.div_ceil(64) as usize * 8)).flatten() else {
             return Self::with(data, len, std::ptr::null(), len, std::ptr::null_mut());
         };
+        // A fresh page that is read before it is written takes two faults in place of one.
+        // SAFETY: that is the length that was asked for.
+        unsafe { bitmap.aligned().write_bytes(0, len.div_ceil(64) as usize * 8) };
         let mut storage = Self::with(data, len, bitmap.aligned().cast(), 0, Box::into_raw(Box::new(bitmap)));
         storage.open_to_host = true;
         storage.write_marks(0..len);
@@ -189,6 +192,13 @@ impl Storage {
     pub fn copy_from(&self, offset: u64, source: &Self, source_offset: u64, len: u64) {
         // SAFETY: `at` checks both ranges, which may overlap.
         unsafe { self.at(offset, len).copy_from(source.at(source_offset, len), len as usize) }
+    }
+
+    /// Whether any of the four-byte words in `len` bytes from `offset` is this one.
+    pub(super) fn holds_word(&self, offset: u64, len: u64, word: [u8; 4]) -> bool {
+        let (start, word) = (self.at(offset, len).cast::<u32>(), u32::from_ne_bytes(word));
+        // SAFETY: `at` checks the range.
+        (0..len as usize / 4).fold(false, |found, index| found | (unsafe { start.add(index).read_unaligned() } == word))
     }
 
     /// Asks the processor to fetch bytes that will soon be needed. They need not be within the storage.

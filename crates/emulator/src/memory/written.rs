@@ -23,7 +23,12 @@ impl Storage {
         if known >= self.len() || self.regressed.load(Relaxed) {
             return known;
         }
-        let mut words = (known as usize / 64..self.bitmap().len()).map(|word| (word, self.missing(word, u64::MAX)));
+        let mut first = known as usize / 64;
+        // Most calls stop at the hole that the last one found.
+        if self.open_to_host && self.missing(first, u64::MAX) == 0 {
+            first = self.learn_pages(first);
+        }
+        let mut words = (first..self.bitmap().len()).map(|word| (word, self.missing(word, u64::MAX)));
         let hole = words.find(|(_, missing)| *missing != 0);
         let prefix = hole.map_or(self.len(), |(word, missing)| word as u64 * 64 + u64::from(missing.trailing_zeros()));
         if prefix != known {
