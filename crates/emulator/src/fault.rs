@@ -238,8 +238,17 @@ pub struct Deadlock {
     pub resident_blocks: u64,
     /// Blocks that cannot start until a resident one ends.
     pub unstarted_blocks: u64,
+    /// A spinning thread makes atomic or volatile reads, as one does that waits for others.
+    pub polls: bool,
     /// Those of the first waiting thread's cluster.
     pub mbarriers: Vec<StalledMbarrier>,
+}
+
+impl Deadlock {
+    /// Whether threads go round a loop that waits for nobody.
+    pub fn is_endless_loop(&self) -> bool {
+        !self.polls && self.waits.first().is_some_and(|wait| wait.reason == WaitReason::Spinning)
+    }
 }
 
 /// An mbarrier whose current phase is waited for, and never ends.

@@ -62,6 +62,20 @@ fn waiting(replay: &Replay, line: &Line) -> Option<usize> {
     all().find(is_split).or_else(|| all().next())
 }
 
+/// The last test of the outermost loop that a thread still goes round at the end of its replay.
+fn endless_test(replay: &Replay) -> Option<usize> {
+    /// No loop is known to be endless before it has gone round more often than this.
+    const LATEST_EVENTS: usize = 4096;
+    let start = replay.events.len().checked_sub(LATEST_EVENTS)?;
+    let nesting = |event: usize| {
+        let statement = replay.events[event].branch.and(replay.statement(event))?.control_mate();
+        let loops = statement.loops();
+        loops.first()?.starts_with(&statement).then_some((replay.events[event].depth, loops.len()))
+    };
+    let tests = (start..replay.events.len()).rev().filter_map(|event| Some((nesting(event)?, event)));
+    tests.min_by_key(|(nesting, _)| *nesting).map(|(_, event)| event)
+}
+
 fn is_like(one: &Fault, other: &Fault) -> bool {
     let (FaultKind::Memory(one), FaultKind::Memory(other)) = (&one.kind, &other.kind) else {
         return discriminant(&one.kind) == discriminant(&other.kind);
@@ -151,6 +165,10 @@ fn moments(launched: &Launched, rerun: &Rerun, fault: &Fault) -> Option<(Moment,
                 events.iter().find_map(beside).or(events.first().copied().zip(rivals.first().copied()))?;
             other = Some(Moment { replay: theirs, event: rival });
             Moment { replay, event }
+        }
+        FaultKind::Deadlock(deadlock) if deadlock.is_endless_loop() => {
+            let replay = whole(fault.thread);
+            Moment { event: endless_test(&replay)?, replay }
         }
         FaultKind::BarrierDivergence { .. } | FaultKind::WarpMask(_) | FaultKind::Deadlock(_) => {
             if let FaultKind::BarrierDivergence { other: stack, other_thread, .. } = &fault.kind {

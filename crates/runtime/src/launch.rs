@@ -187,7 +187,7 @@ impl Runtime {
         let accesses: Vec<_> = footprint.into_iter().map(|touched| access_of(touched, launch, context)).collect();
 
         if listens || self.streams.table.entries.len() > 1 && context.overlaps {
-            excuse_waiting(&mut outcome);
+            excuse_waiting(&mut outcome, &launch.kernel);
         }
         if self.devices.len() > 1 {
             self.check_peers(&accesses, context);
@@ -369,10 +369,13 @@ impl Runtime {
 
 /// A kernel that spins with all its blocks resident may be waiting for the host or for a later kernel in another
 /// stream. Work runs in host order here, so that cannot be told from a deadlock.
-fn excuse_waiting(outcome: &mut Outcome) {
+fn excuse_waiting(outcome: &mut Outcome, kernel: &Kernel) {
+    // Without a poll or a fence, a loop would not see a change that other work made.
+    let fences = || kernel.instructions().any(|own| isa::Opcode::named(own.opcode()).unit == isa::Unit::Fence);
     let spins = |fault: &Fault| match &fault.kind {
         FaultKind::Deadlock(deadlock) => {
-            deadlock.unstarted_blocks == 0 && deadlock.waits.iter().any(|wait| wait.reason == WaitReason::Spinning)
+            let is_spinning = deadlock.waits.iter().any(|wait| wait.reason == WaitReason::Spinning);
+            is_spinning && deadlock.unstarted_blocks == 0 && (deadlock.polls || fences())
         }
         _ => false,
     };

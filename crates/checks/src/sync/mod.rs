@@ -1,5 +1,6 @@
 //! The `sync` check: threads that wait for each other in vain. The emulator's scheduler finds them.
 
+mod endless;
 mod mbarriers;
 mod wording;
 

@@ -155,7 +155,9 @@ pub fn deadlock(scene: &Scene, deadlock: &Deadlock, draft: &mut Draft) {
         draft.relate(Role::OtherAccess, &scene.place(&wait.stack), format!("{} here", waiting(wait)));
     }
     let spins = first.is_some_and(|wait| wait.reason == WaitReason::Spinning);
-    if spins && deadlock.unstarted_blocks > 0 {
+    if deadlock.is_endless_loop() {
+        super::endless::explain(scene, draft);
+    } else if spins && deadlock.unstarted_blocks > 0 {
         draft.headline(format!(
             "`{}` can never finish: its running blocks spin, and the others cannot start until they end",
             scene.name

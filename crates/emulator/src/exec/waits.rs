@@ -52,7 +52,8 @@ impl Machine<'_> {
             (queue.residents.len() as u64 + 1, (queue.turns - started) * u64::from(launch.cluster_size()));
         let block = queue.residents.iter().find(|block| block.id.index == first.block).unwrap_or(&self.block);
         let mbarriers = self.stalled_mbarriers(block);
-        let deadlock = FaultKind::Deadlock(Deadlock { waits, resident_blocks, unstarted_blocks, mbarriers });
+        let polls = std::iter::once(&self.block).chain(&queue.residents).any(|block| block.watchdog.poll.is_some());
+        let deadlock = FaultKind::Deadlock(Deadlock { waits, resident_blocks, unstarted_blocks, polls, mbarriers });
         let entry = self.record(Key::Line("deadlock", 0), first.thread as usize, |_| (stack, deadlock));
         self.block.faults[entry].fault.thread = first;
         self.halt();
