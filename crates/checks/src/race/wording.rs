@@ -1,6 +1,8 @@
 //! Two threads of a launch that touch the same bytes with nothing ordering them.
 
 use super::barriers::{Barrier, Placement};
+use super::repeats::RepeatedUpdate;
+use super::strides::ShortStep;
 use super::updates::{LostUpdate, read_then_write};
 use super::{Missing, Race};
 use crate::suspects::{self, Suspects};
@@ -267,8 +269,13 @@ impl Pair<'_> {
 
     /// Nothing at all orders the two.
     fn unordered(&self, missing: Missing, draft: &mut Draft) {
-        let Pair { earlier, later, .. } = self;
-        let (update, is_one_warp) = (LostUpdate::of(earlier, later), missing == Missing::Syncwarp);
+        let Pair { scene, earlier, later, .. } = self;
+        if let Some(step) = ShortStep::of(scene, &later.access, &earlier.access) {
+            return step.advise(draft);
+        }
+        // Of `if (x > *top) *top = x`, either part may have come first.
+        let update = LostUpdate::of(earlier, later).or_else(|| LostUpdate::of(later, earlier));
+        let is_one_warp = missing == Missing::Syncwarp;
         let is_one_store = earlier.access.statement == later.access.statement && earlier.kind == later.kind;
         // Where blocks wait for each other, one thread does so for its block, and a barrier must pass that on.
         let may_lack_barrier = (missing != Missing::GridOrder || self.scene.launch.kernel.waits_for_other_blocks())
@@ -280,6 +287,13 @@ impl Pair<'_> {
         // Two threads may share an element on purpose. They do not if that leaves other elements to none.
         if (suspects.gains() || update.is_none()) && suspects.convict("has no fault", draft).is_some() {
             return;
+        }
+        let repeated = || RepeatedUpdate::of(scene, &later.access, [earlier.thread, later.thread]);
+        if let Some(repeated) =
+            update.as_ref().filter(|_| earlier.access.statement == later.access.statement).and_then(|_| repeated())
+        {
+            repeated.advise(draft);
+            return suspects.list(draft);
         }
         let is_misindexed = suspects.gains() || self.leaves_elements_out();
         if let Some(update) = update.filter(|_| !is_misindexed) {

@@ -56,6 +56,9 @@ mod tools {
                 false => stderr.contains("| y = x[i + 1] - x[i];"),
             };
             assert!(is_shown, "unmarked:\n{stderr}");
+            for text in source.lines().filter_map(|line| line.strip_prefix("# says: ")) {
+                assert!(stderr.contains(text), "without {text}:\n{stderr}");
+            }
             for (role, line) in ["launched", "allocated"].map(|role| (role, marked(role).pop())) {
                 let mut related = finding["related"].as_array().unwrap().iter();
                 let Some(line) = line else { continue };
