@@ -25,6 +25,7 @@ struct Passed {
     coverage: f64,
     /// The launch then reaches all of its arrays.
     is_complete: bool,
+    fills_outputs: bool,
     score: f64,
 }
 
@@ -117,7 +118,13 @@ impl Suspects {
             let least = if change.slip == Slip::Index { 1. - NEGLIGIBLE } else { LEAST_COVERAGE };
             let does_as_much =
                 coverage >= before.coverage() * least && (work >= LEAST_COVERAGE || change.slip == Slip::Word);
-            let passed = Passed { change, coverage, is_complete: run.is_complete(), score: 0. };
+            let passed = Passed {
+                change,
+                coverage,
+                is_complete: run.is_complete(),
+                fills_outputs: run.fills_outputs(),
+                score: 0.,
+            };
             (coverage > before.coverage() + NEGLIGIBLE || does_as_much).then_some(passed)
         };
         let mut passed: Vec<Passed> = candidates.into_iter().filter_map(test).collect();
@@ -150,6 +157,11 @@ impl Suspects {
     /// Whether the best change has the launch reach memory that it did not.
     pub fn gains(&self) -> bool {
         self.gain > NEGLIGIBLE
+    }
+
+    /// Whether the launch, with the best change, writes all but a border of each object that it writes.
+    pub fn fills_outputs(&self) -> bool {
+        self.ranked.first().is_some_and(|best| best.fills_outputs)
     }
 
     /// The change that the evidence decides for.

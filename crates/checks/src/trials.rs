@@ -18,6 +18,7 @@ const LOWERING_COST: u64 = 200;
 /// A change may make a launch do this many times the work that it did, and some more.
 const GROWTH: u64 = 8;
 const LEAST_OPERATIONS: u64 = 20_000;
+const ALL_BUT_A_BORDER: f64 = 0.9;
 
 pub struct Trials<'a> {
     rerun: &'a Rerun<'a>,
@@ -69,9 +70,14 @@ impl Run {
     /// Whether it reaches all but a border of each object that it touches.
     pub fn is_complete(&self) -> bool {
         let fills = |touched: &Touched| {
-            self.footprint.iter().any(|own| own.object.id() == touched.object.id() && share(own) > 0.9)
+            self.footprint.iter().any(|own| own.object.id() == touched.object.id() && share(own) > ALL_BUT_A_BORDER)
         };
         self.footprint.iter().all(fills)
+    }
+
+    pub fn fills_outputs(&self) -> bool {
+        let mut stores = self.footprint.iter().filter(|own| own.kind != AccessKind::Read);
+        stores.all(|own| self.share_written(&own.object) > ALL_BUT_A_BORDER)
     }
 
     /// The stretches of an object that it wrote.

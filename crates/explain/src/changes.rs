@@ -93,6 +93,7 @@ impl Collector<'_> {
         if term.value.is_some() && !term.is_pointer {
             self.change_built_in(term, parent, sum);
             self.change_operator(term);
+            self.change_position_formula(term, parent);
             if !parent.is_some_and(is_step) || term.is_uniform() {
                 self.change_name(term);
                 self.change_member(term);
@@ -208,6 +209,29 @@ impl Collector<'_> {
         };
         let effect = Effect::Applies(other_strictness(operator).unwrap_or(new));
         self.add(term, event, format!("{instruction};"), text, (slip, effect))
+    }
+
+    /// `blockIdx.x + blockDim.x` for their product, or a product with `threadIdx.x` for the sum.
+    fn change_position_formula(&mut self, term: &Term, parent: Option<&Term>) -> Option<()> {
+        let (TermKind::Operator(operator), [left, right]) = (term.kind, &term.parts[..]) else { return None };
+        let is_block = |own: &Term| matches!(own.kind, TermKind::Position { across_blocks: true, .. });
+        let is_width = |own: &Term| matches!(own.kind, TermKind::Shape { across_blocks: false, .. });
+        let is_either_way = |one: &dyn Fn(&Term) -> bool, other: &dyn Fn(&Term) -> bool| {
+            one(left.uncast()) && other(right.uncast()) || one(right.uncast()) && other(left.uncast())
+        };
+        let has_block = |own: &Term| own.inputs().into_iter().any(is_block);
+        let is_factor = parent.is_some_and(|own| own.operands("*").is_some());
+        let (new, opcode) = match operator {
+            "+" if is_either_way(&is_block, &is_width) => ("*", "mul.lo"),
+            "*" if is_either_way(&Term::is_thread_index, &has_block) && !is_factor => ("+", "add"),
+            _ => return None,
+        };
+        let (event, span) = term.event.zip(term.span.as_ref())?;
+        let mut instruction = self.slicer.replay.instruction(event).clone();
+        instruction.mnemonic =
+            format!("{opcode}.s{}", width(&instruction).filter(|_| instruction.operands.len() == 3)?);
+        let text = span.unwrapped().replacing(&span.expr().operator_token()?, new);
+        self.add(term, event, format!("{instruction};"), text, (Slip::Operator, Effect::Applies(new)))
     }
 
     /// The event that uses a term, and the width of its operands, if another register can stand for the term there.

@@ -84,6 +84,9 @@ fn overrun(call: &Call, side: Side, length: u64, pointer: &Pointer, draft: &mut 
     draft.primary(&call.frames, format!("{verb} {}{start}", subject.amount(length)));
     subject.describe(draft);
     subject.mark(offset as i64..end as i64, draft);
+    if matches!(pointer, Pointer::Host { .. }) && argument.and_then(|own| blame_holder(own, draft)).is_some() {
+        return;
+    }
     let shortfall =
         Shortfall { subject: &subject, size: &subject.size, given: subject.bytes.into(), needed: end, is_total: true };
     if shortfall.explain(draft).is_some() {
@@ -115,6 +118,24 @@ fn overrun(call: &Call, side: Side, length: u64, pointer: &Pointer, draft: &mut 
         subject.title(),
         number(length)
     ));
+}
+
+/// The argument is the address of a pointer or a vector, and not that of its elements.
+fn blame_holder(argument: &Expr, draft: &mut Draft) -> Option<()> {
+    let address = argument.without_casts();
+    let Node::Prefix("&", holder) = &address.node else { return None };
+    let variable = holder.declaration().filter(|variable| variable.dimensions().is_empty())?;
+    let elements = if variable.stars() > 0 {
+        holder.span.text()
+    } else if variable.specifiers().has("vector") || variable.specifiers().has("host_vector") {
+        format!("{}.data()", holder.span)
+    } else {
+        return None;
+    };
+    draft.cause(&address.span, format!("this is where `{}` is kept, not where its elements are", holder.span));
+    draft.help(format!("pass `{elements}`"));
+    draft.fix("pass the elements, not their holder", [address.span.replaced_by(elements)]);
+    Some(())
 }
 
 fn is_scaled_twice(size: &Expr) -> bool {

@@ -1,6 +1,6 @@
 //! An access outside the object that its pointer came from.
 
-use super::{index_causes, launch_causes, size_causes};
+use super::{index_causes, launch_causes, size_causes, unit_causes};
 use crate::suspects::{self, Suspects};
 use crate::trials::Trials;
 use emulator::{MemoryFault, Problem, TouchedBytes};
@@ -27,11 +27,21 @@ pub struct Evidence<'a> {
 type Rule = fn(&Evidence, &mut Draft) -> Option<()>;
 
 /// These show a wrong value being made, so no change elsewhere outweighs them.
-const SURE_RULES: [Rule; 3] = [index_causes::wrapped, index_causes::overwritten, size_causes::bytes_as_length];
-const OTHER_RULES: [Rule; 12] = [
+const SURE_RULES: [Rule; 5] = [
+    index_causes::wrapped,
+    index_causes::overwritten,
+    index_causes::either_bound,
+    size_causes::bytes_as_length,
+    unit_causes::scaled_twice,
+];
+const OTHER_RULES: [Rule; 16] = [
     index_causes::negative,
     index_causes::off_by_one,
     index_causes::counted_twice,
+    unit_causes::grid_index_in_shared,
+    unit_causes::pitch_as_elements,
+    unit_causes::bound_in_scalars,
+    index_causes::unhalved,
     index_causes::neighbour,
     index_causes::loaded,
     size_causes::stride,

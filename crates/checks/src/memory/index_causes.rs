@@ -3,7 +3,7 @@
 use super::bounds::Evidence;
 use explain::chain::{Part, Term, TermKind};
 use explain::draft::Draft;
-use explain::source::{Assignment, IntType, Span};
+use explain::source::{Assignment, Expr, IntType, Node, Span};
 use explain::values::Loaded;
 use explain::words::{self, number};
 
@@ -157,6 +157,27 @@ pub fn off_by_one(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
     Some(())
 }
 
+/// A reduction pairs `t` with `t + distance` while `t < distance`, and starts that at the whole length.
+pub fn unhalved(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
+    let (guard, sum) = evidence.guards.iter().find_map(|guard| {
+        let is_pairing = |sum: &Term| {
+            let is_pair = |one: &Term, other: &Term| one.is_same(&guard.subject) && other.is_same(&guard.bound);
+            sum.operands("+").is_some_and(|(left, right)| is_pair(left, right) || is_pair(right, left))
+        };
+        let (sum, weight) = evidence.address.linear().into_iter().find(|(sum, _)| is_pairing(sum))?;
+        (guard.bound.varies && guard.limit()?.checked_mul(weight)? == evidence.bytes()).then_some((guard, sum))
+    })?;
+    let distance = guard.bound.uncast();
+    let start = distance.span.as_ref()?.expr().declaration()?.initial_assignment()?;
+    let length = start.value.filter(|_| distance.definition.as_ref() == Some(&start.span))?;
+    let half =
+        if length.operator().is_some() { format!("({}) / 2", length.span) } else { format!("{} / 2", length.span) };
+    draft.cause(&start.span, format!("this is the whole length, so `{sum}` starts past the end"));
+    draft.help(format!("the first round pairs the two halves: start `{distance}` at `{half}`"));
+    draft.fix("start at half the length", [length.span.replaced_by(half)]);
+    Some(())
+}
+
 /// The thread's own position is in range, and a fixed distance from it is not.
 pub fn neighbour(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
     let (sum, own, limit) = evidence.address.linear().into_iter().find_map(|(sum, weight)| {
@@ -168,7 +189,9 @@ pub fn neighbour(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
             && distance.kind != TermKind::Turns
             && (distance.is_uniform() || own.greatest().is_some() && distance.greatest().is_none());
         let is_whole = limit * weight == evidence.bytes() || distance.kind == TermKind::Constant;
-        let name = guard.filter(|(guard, _)| guard.relation == "<").map(|(guard, _)| guard.bound.to_string());
+        let name = guard
+            .filter(|(guard, _)| guard.relation == "<" && guard.bound.is_uniform())
+            .map(|(guard, _)| guard.bound.to_string());
         let name = name.or_else(|| evidence.name_for(limit)).unwrap_or_else(|| limit.to_string());
         (fills && is_near && is_whole && !own.is_uniform() && sum.value? >= limit).then_some((sum, own, name))
     })?;
@@ -221,5 +244,32 @@ pub fn counted_twice(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
     draft.cause(&index.term, format!("this counts `{name}` a second time"));
     draft.cause(&base.derivation, "");
     draft.help(format!("`{array}` already points to the block's part: index it by the position within the block"));
+    Some(())
+}
+
+/// A guard of two indexes is joined so that it turns a thread away only if both are out of range.
+pub fn either_bound(evidence: &Evidence, draft: &mut Draft) -> Option<()> {
+    let terms: Vec<&Term> = evidence.address.terms().into_iter().flat_map(Term::walk).collect();
+    let arguments = evidence.scene.arguments.integers();
+    let bound_of = |test: &Expr, relation: &str| {
+        let Node::Binary(own, index, bound) = &test.node else { return None };
+        let is_index = |term: &&Term| term.name().is_some() && term.name() == index.name() && !term.is_uniform();
+        (*own == relation && terms.iter().any(is_index)).then_some(())?;
+        bound
+            .constant()
+            .or_else(|| arguments.iter().find(|own| own.name().is_some() && own.name() == bound.name())?.value)
+    };
+    let (joint, new) = evidence.access.statement.as_ref()?.conditions().into_iter().find_map(|condition| {
+        let (old, new, relation) = if condition.holds { ("||", "&&", "<") } else { ("&&", "||", ">=") };
+        let test = condition.span.expr();
+        let Node::Binary(operator, left, right) = &test.node else { return None };
+        // A test for a border has the same form, but its bounds are not the array's sides.
+        let area = bound_of(left, relation)?.checked_mul(bound_of(right, relation)?)?;
+        (*operator == old && area == evidence.subject.length()).then_some((test.operator_token()?, new))
+    })?;
+    let new = if joint.is_python() { if new == "&&" { "and" } else { "or" } } else { new };
+    draft.cause(&joint, "this turns a thread away only if both indexes are out of range");
+    draft.help(format!("write `{new}` for `{joint}`"));
+    draft.fix(format!("write `{new}` for `{joint}`"), [joint.replaced_by(new)]);
     Some(())
 }

@@ -18,6 +18,7 @@ mod stack;
 pub mod subscripts;
 mod tensors;
 mod transits;
+mod unit_causes;
 mod views;
 
 pub use subscripts::Subscripts;

@@ -405,7 +405,9 @@ impl Pair<'_> {
                 self.subject.title()
             )
         } else {
-            format!("do {} and {} in separate launches", writer.line(), reader.line())
+            let mut sides = [writer, reader];
+            sides.sort_by_key(|side| side.access.location.as_ref().map(|own| own.line));
+            format!("do {} and {} in separate launches", sides[0].line(), sides[1].line())
         });
     }
 }

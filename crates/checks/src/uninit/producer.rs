@@ -126,7 +126,8 @@ fn replayed(launched: &Launched, rerun: &Rerun, subject: &Subject, offset: u64, 
     let written = |run: &Run| run.written(base).map(|range| range.end - range.start).sum::<u64>();
     let serves = |run: &Run, before: &Run| {
         if trials.is_whole() {
-            !run.is_whole || fills(run)
+            // Moving every index by one writes that element too, and leaves out another.
+            !run.is_whole || fills(run) && written(run) > written(before)
         } else {
             !std::ptr::eq(before, trials.baseline()) || written(run) > written(before)
         }
@@ -135,7 +136,8 @@ fn replayed(launched: &Launched, rerun: &Rerun, subject: &Subject, offset: u64, 
     let larger_grid = short_axis(launched, &trials, base, offset);
     let outcome = format!("writes element {} too", number(subject.index(offset)));
     let rounding = larger_grid.and_then(|axis| rounded_down(launched, axis, &guards, draft));
-    if rounding.is_some() || suspects.convict(&outcome, draft).is_none() {
+    // Many changes write that one element and still leave gaps.
+    if rounding.is_some() || !suspects.fills_outputs() || suspects.convict(&outcome, draft).is_none() {
         suspects.list_as(&outcome, draft);
         if rounding.is_none() {
             undecided(launched, larger_grid.is_some(), &guards, subject, draft);
