@@ -6,7 +6,7 @@
 use crate::driver::{cu, in_context};
 use instrument::device::{Claim, Object};
 use model::{Allocation, HostCall, MemoryKind, Write};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 pub const GAP: u64 = 256;
@@ -34,6 +34,8 @@ pub struct Held {
     pub freed_at: u32,
     /// The program has left the freeing to a graph.
     excused: bool,
+    /// A kernel that has been given it in a graph.
+    graph_kernel: Option<String>,
 }
 
 impl Held {
@@ -84,6 +86,8 @@ pub struct Allocations {
     released: VecDeque<Held>,
     /// What was still owed when its context ended.
     pub abandoned: Vec<Allocation>,
+    /// Kernels in graphs that were given memory which has since been freed. Their bounds still admit it.
+    pub stale_graph_kernels: BTreeSet<String>,
 }
 
 impl Allocations {
@@ -136,7 +140,10 @@ impl Allocations {
     /// Whatever it overlaps must have gone.
     pub fn insert(&mut self, allocation: Allocation, origin: Origin, context: u64) {
         self.remove_within(allocation.base, allocation.size);
-        self.held.insert(allocation.base, Held { allocation, origin, context, freed_at: Object::LIVE, excused: false });
+        self.held.insert(
+            allocation.base,
+            Held { allocation, origin, context, freed_at: Object::LIVE, excused: false, graph_kernel: None },
+        );
     }
 
     /// Graphs reuse addresses among their allocations, so foreign ranges that overlap are joined.
@@ -176,6 +183,12 @@ impl Allocations {
         self.held.entry(base).and_modify(|held| held.excused = true);
     }
 
+    pub fn note_graph_argument(&mut self, pointer: u64, kernel: &str) {
+        if let Some(object) = self.live_object(pointer) {
+            self.held.entry(object.base).and_modify(|held| held.graph_kernel = Some(kernel.to_owned()));
+        }
+    }
+
     pub fn note_write(&mut self, base: u64, write: Write) {
         self.held.entry(base).and_modify(|held| held.allocation.record(write));
     }
@@ -184,6 +197,7 @@ impl Allocations {
     pub fn quarantine(&mut self, base: u64, call: HostCall, next_launch: u32, pending: Option<u64>) {
         let Some(held) = self.held.get_mut(&base).filter(|held| held.is_live()) else { return };
         (held.allocation.freed, held.freed_at) = (Some(call), next_launch);
+        self.stale_graph_kernels.extend(held.graph_kernel.take());
         let (bytes, origin, context) = (held.allocation.size, held.origin, held.context);
         self.quarantine.push_back(Quarantined { base, bytes, origin, context, pending });
         self.quarantined_bytes += bytes;

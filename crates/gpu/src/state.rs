@@ -154,6 +154,12 @@ impl State {
             }
             _ => None,
         };
+        if queue.is_none() && launch.heard {
+            let kernel = &launch.kernel;
+            for pointer in kernel.plan().pointers(&launch.arguments) {
+                self.allocations.note_graph_argument(pointer, &kernel.spoken_name);
+            }
+        }
         self.launches.file(launch, queue.is_none());
         pending
     }

@@ -4,10 +4,15 @@ mod tools {
     use crate::support::{CUWHY, FOUND, Outcome, Place, read, repository};
 
     fn on_gpu(place: &Place, options: &[&str], script: &str) -> Outcome {
+        on_gpu_with(place, options, script, &[])
+    }
+
+    fn on_gpu_with(place: &Place, options: &[&str], script: &str, arguments: &[&str]) -> Outcome {
         let [pretend, script] = ["tests/gpu/pretend.py", script].map(|path| repository(path).display().to_string());
         let outer = ["run", "--checks", "sync", "sh", "-c", "DRIVER_SETTINGS=$CUWHY_SETTINGS \"$@\"", "sh"];
         let inner = [CUWHY, "run", "--device", "gpu", "--timeout", "200", "--report", "report.json"];
-        let mut outcome = place.cuwhy(&[&outer, &inner[..], options, &["python3", &pretend, &script]].concat());
+        let mut outcome =
+            place.cuwhy(&[&outer, &inner[..], options, &["python3", &pretend, &script], arguments].concat());
         outcome.report = serde_json::from_str(&place.read("report.json")).unwrap();
         outcome
     }
@@ -34,6 +39,17 @@ mod tools {
                 Vec::from_iter(std::fs::read_dir(place.0.join("saved")).unwrap().map(|file| file.unwrap().path()));
             let [file] = &files[..] else { panic!("{files:?}") };
             place.run(&[file.to_str().unwrap()]).exits(FOUND).finds(&[kind]);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs Numba"]
+    fn a_graph_that_outlives_its_memory_is_named() {
+        for (arguments, is_named) in [(&[][..], false), (&["free"], true)] {
+            let outcome = on_gpu_with(&Place::new("gpu-graph"), &[], "tests/gpu/graph_after_free.py", arguments);
+            let unchecked = outcome.report["blind_spots"].to_string();
+            assert_eq!(unchecked.contains("a graph still runs `fill`"), is_named, "{}", outcome.stderr);
+            assert_eq!(outcome.report["complete"], true, "{}", outcome.stderr);
         }
     }
 

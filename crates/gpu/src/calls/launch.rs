@@ -6,6 +6,7 @@ use crate::launches::Launch;
 use crate::modules::{Kernel, Resolved};
 use crate::{peek, state};
 use model::{HostFaultKind, RefusedLaunch};
+use report::Event;
 use runtime::replay::{Queue, Step};
 use runtime::{Shape, Status};
 use std::sync::atomic::Ordering::Relaxed;
@@ -195,6 +196,11 @@ pub fn graph(call: &Call) -> Answer {
         state.admit_launch(|_| checks::skipped_graph())?;
         state.refresh_table()?;
         state.lose_track();
+        for kernel in std::mem::take(&mut state.allocations.stale_graph_kernels) {
+            state.findings.reporter.send(Event::BlindSpot(format!(
+                "whether a graph still runs `{kernel}` on memory that was freed after it was built; the emulator checks that"
+            )));
+        }
         let pulse = state.findings.reporter.pulse();
         pulse.begin_launch("a graph", 0);
         pulse.replayed.graph_launches.fetch_add(1, Relaxed);
