@@ -124,10 +124,7 @@ impl Screen {
         /// Learning that bitmaps are needed wastes a few blocks.
         const WORTH_A_TRY: u64 = 64;
         let [width, height, depth] = launch.block.map(u64::from);
-        // A block conflicts with itself only through the read-only cache.
-        let is_alone = launch.blocks() == 1
-            && !launch.kernel.follows_pointers()
-            && guess.is_some_and(|guess| guess.iter().all(|(.., order)| !order.read_only));
+        let is_alone = launch.blocks() == 1 && !launch.kernel.follows_pointers() && guess.is_some();
         let (record, always_tracked) = match needs.scrutiny {
             Scrutiny::Precise => (Record::Elsewhere, 1 << WRITE | 1 << ATOMIC),
             _ if is_alone => (Record::Elsewhere, 1 << WRITE),
@@ -172,7 +169,8 @@ impl Screen {
             return false;
         }
         let (may_be_stale, is_output) = (access.order.read_only && usage.seen != 1 << READ, usage.is_output);
-        if may_be_stale && self.has_forgotten {
+        // Without a record of the writes, it cannot tell whether one of them was to these bytes.
+        if may_be_stale && (self.has_forgotten || matches!(self.record, Record::Elsewhere)) {
             self.doubt();
         }
         match self.record {
