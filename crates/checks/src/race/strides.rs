@@ -5,7 +5,7 @@
 
 use super::influence::Influence;
 use super::positions::{Count, Position, Reader, range_at, side_by_side};
-use explain::chain::Access;
+use super::wording::Side;
 use explain::draft::{Draft, Standing};
 use explain::scene::Scene;
 use explain::source::{Declaration, Expr, Node, Span};
@@ -72,12 +72,18 @@ pub struct ShortStep {
 }
 
 impl ShortStep {
-    /// Among the loops around both accesses.
-    pub fn of(scene: &Scene, one: &Access, other: &Access) -> Option<Self> {
-        let (element, rival) = (one.expr.as_ref()?, other.statement.as_ref()?);
+    /// Among the loops around both accesses, or around the calls that lead to them.
+    pub fn of(scene: &Scene, one: &Side, other: &Side) -> Option<Self> {
+        let calls = one.places.iter().skip(1).filter_map(|place| place.statement.as_ref()).flat_map(Span::expressions);
+        let rivals: Vec<&Span> = other.places.iter().filter_map(|place| place.statement.as_ref()).collect();
+        one.access.expr.iter().cloned().chain(calls).find_map(|code| Self::around(scene, &code, &rivals))
+    }
+
+    fn around(scene: &Scene, element: &Expr, rivals: &[&Span]) -> Option<Self> {
         let parts = element.expansion();
         let names: Vec<&Expr> = parts.iter().flat_map(Expr::walk).filter(|part| part.name().is_some()).collect();
-        let mut bodies = element.span.loops().into_iter().filter(|body| body.contains(rival));
+        let mut bodies =
+            element.span.loops().into_iter().filter(|body| rivals.iter().any(|rival| body.contains(rival)));
         bodies.find_map(|body| names.iter().find_map(|name| Self::in_loop(scene, Counter::of(name, &body)?, &body)))
     }
 

@@ -26,7 +26,7 @@ pub struct Side<'a> {
     kind: AccessKind,
     thread: ThreadId,
     pub access: Access,
-    places: Vec<SourcePlace>,
+    pub places: Vec<SourcePlace>,
     moment: Option<&'a (Slicer<'a>, usize)>,
 }
 
@@ -270,7 +270,7 @@ impl Pair<'_> {
     /// Nothing at all orders the two.
     fn unordered(&self, missing: Missing, draft: &mut Draft) {
         let Pair { scene, earlier, later, .. } = self;
-        if let Some(step) = ShortStep::of(scene, &later.access, &earlier.access) {
+        if let Some(step) = ShortStep::of(scene, later, earlier) {
             return step.advise(draft);
         }
         // Of `if (x > *top) *top = x`, either part may have come first.
