@@ -46,8 +46,10 @@ struct Cell {
 }
 
 impl Cell {
+    #[inline(always)]
     fn all(&self) -> [u64; 3] {
-        std::array::from_fn(|class| self.current[class] | self.earlier[class])
+        let Cell { current, earlier, .. } = self;
+        [current[READ] | earlier[READ], current[WRITE] | earlier[WRITE], current[ATOMIC] | earlier[ATOMIC]]
     }
 }
 
@@ -57,7 +59,7 @@ fn opposing(marks: &[u64; 3], class: usize) -> u64 {
 }
 
 const CELLS: usize = 64;
-type Page = Box<[Cell; CELLS]>;
+type Page = &'static mut [Cell; CELLS];
 
 /// Pages outlive launches, since fresh memory costs more than clearing them.
 static SPARE_PAGES: Mutex<Vec<Page>> = Mutex::new(Vec::new());
@@ -352,6 +354,7 @@ impl Screen {
             }
             self.spare.push(page);
         }
+        self.spare.extend(pages.into_iter().flatten());
         if overlap {
             self.doubt();
         }
@@ -372,12 +375,18 @@ fn add_page(pages: &mut Vec<Page>, spare: &mut Vec<Page>, vacant: &mut Vec<usize
         pages[page].fill(Cell::default());
         return page;
     }
+    let batch = pages.len().clamp(2, 64);
     if spare.is_empty() {
         let mut shared = SPARE_PAGES.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = shared.len().saturating_sub(pages.len().clamp(2, 64));
+        let kept = shared.len().saturating_sub(batch);
         spare.extend(shared.drain(kept..));
     }
-    let mut page = spare.pop().unwrap_or_else(|| Box::new([Cell::default(); CELLS]));
+    let page = spare.pop().unwrap_or_else(|| {
+        // A helper thread's heap grows by a system call for each allocation, which holds up the other cores too.
+        let (first, others) = vec![[Cell::default(); CELLS]; batch].leak().split_at_mut(1);
+        spare.extend(others);
+        &mut first[0]
+    });
     page.fill(Cell::default());
     pages.push(page);
     pages.len() - 1

@@ -175,7 +175,8 @@ impl Machine<'_> {
             Special::LaneMask { below, this, above } => {
                 let part = |wanted: bool, mask: u32| if wanted { mask } else { 0 };
                 let mask = |own: u32| part(below, own - 1) | part(this, own) | part(above, !(own | (own - 1)));
-                return self.set_each(op, |lane| mask(1 << (lane % 32)).into());
+                let masks = std::array::from_fn(|lane| mask(1 << lane));
+                return self.set_warps(op, |_| masks);
             }
             Special::ActiveMask => {
                 let active = self.block.active.clone();

@@ -4,8 +4,8 @@ use super::{Object, Storage};
 use crate::lanes::{Layout, Pattern};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 pub(crate) const CHUNK_BITS: u32 = 12;
 const CHUNK: u64 = 1 << CHUNK_BITS;
@@ -19,8 +19,36 @@ struct Saved {
     chunk: u64,
     /// Its place in the slabs. `None` if no byte of it had been written.
     copy: Option<u64>,
-    /// `None` if all had been.
-    written: Option<Box<[u64; WORDS]>>,
+    written: Written,
+}
+
+/// A chunk's part of the bitmap. Most are all ones or all zeros, and those take no memory.
+enum Written {
+    Alike(u64),
+    Mixed(Box<[u64; WORDS]>),
+}
+
+impl Written {
+    fn of(words: &[AtomicU64]) -> Self {
+        let first = words.first().map_or(0, |word| word.load(Relaxed));
+        if words.iter().all(|word| word.load(Relaxed) == first) {
+            return Self::Alike(first);
+        }
+        let mut copy = Box::new([u64::MAX; WORDS]);
+        copy.iter_mut().zip(words).for_each(|(own, word)| *own = word.load(Relaxed));
+        Self::Mixed(copy)
+    }
+
+    fn word(&self, index: usize) -> u64 {
+        match self {
+            Self::Alike(word) => *word,
+            Self::Mixed(words) => words[index],
+        }
+    }
+}
+
+fn bitmap_of(storage: &Storage, chunk: u64) -> &[AtomicU64] {
+    storage.bitmap().chunks(WORDS).nth(chunk as usize).unwrap_or_default()
 }
 
 /// One core's share. Each chunk is saved by whichever core first writes to it.
@@ -121,12 +149,9 @@ impl Journal {
         }
         let (storage, start) = (&object.storage, chunk * CHUNK);
         let len = CHUNK.min(object.size - start);
-        let word =
-            |index: usize| storage.bitmap().get(chunk as usize * WORDS + index).map_or(0, |word| word.load(Relaxed));
-        let written: Option<Box<[u64; WORDS]>> =
-            (storage.written_prefix() < start + len).then(|| Box::new(std::array::from_fn(word)));
-        let blank =
-            !storage.is_open_to_host() && written.as_ref().is_some_and(|words| words.iter().all(|&word| word == 0));
+        let is_written = storage.written_prefix() >= start + len;
+        let written = if is_written { Written::Alike(u64::MAX) } else { Written::of(bitmap_of(storage, chunk)) };
+        let blank = !storage.is_open_to_host() && matches!(written, Written::Alike(0));
         if !blank && self.copies == self.slabs.len() as u64 * SLAB_CHUNKS {
             self.slabs.extend(Storage::new(SLAB_CHUNKS * CHUNK));
         }
@@ -162,12 +187,11 @@ impl Journal {
                 storage.copy_from(start, slab, at, len)
             }
             slab.write(at, current);
-            let written = saved.written.get_or_insert_with(|| Box::new([u64::MAX; WORDS]));
+            let live = bitmap_of(storage, saved.chunk);
+            let written = std::mem::replace(&mut saved.written, Written::of(live));
+            live.iter().enumerate().for_each(|(index, word)| word.store(written.word(index), Relaxed));
             // Finding the written start again takes a look at the whole bitmap.
-            let first_gap = if written.iter().all(|&word| word == u64::MAX) { storage.len() } else { start };
-            for (mine, live) in written.iter_mut().zip(storage.bitmap().iter().skip(saved.chunk as usize * WORDS)) {
-                *mine = live.swap(*mine, Relaxed);
-            }
+            let first_gap = if matches!(written, Written::Alike(u64::MAX)) { storage.len() } else { start };
             storage.rescan_from(first_gap);
         }
     }

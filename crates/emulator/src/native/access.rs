@@ -129,6 +129,13 @@ impl Compiler<'_> {
             let [ones, lowest] = format.invalid_masks(bytes);
             for &reg in &op.inputs[1..] {
                 self.fetch(RAX, reg, wide);
+                // With one number in the word, its exponent is all ones if none of its bits is clear.
+                if !wide && lowest.is_power_of_two() {
+                    self.code.emit(Not_rm32, &[RAX.narrow()]);
+                    self.code.emit(Test_rm32_imm32, &[RAX.narrow(), immediate(ones as u32)]);
+                    self.code.jump_if(Condition::Equal, Label::Unwritten);
+                    continue;
+                }
                 self.set(RCX, ones);
                 self.set(RDX, lowest);
                 self.code.emit(And_r64_rm64, &[RAX.wide(), RCX.wide()]);
