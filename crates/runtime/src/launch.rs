@@ -255,7 +255,10 @@ impl Runtime {
 
     /// Holds what a kernel does before `cudaGridDependencySynchronize` against the kernel that it may overlap.
     fn check_early_accesses(&mut self, footprint: Vec<Touched>, overlap: &Overlap, launch: &Launch, context: &Context) {
-        let mut accesses: Vec<_> = footprint.into_iter().map(|touched| access_of(touched, launch, context)).collect();
+        // Without a trigger the kernel ahead has ended, and only its writes may not be visible yet. CUB relies on them.
+        let may_race = |touched: &Touched| overlap.is_triggered || !launch.kernel.is_in_library(touched.site);
+        let mut accesses: Vec<_> =
+            footprint.into_iter().filter(may_race).map(|touched| access_of(touched, launch, context)).collect();
         for access in &mut accesses {
             if let OperationKind::Kernel(code) = &access.operation.what {
                 access.operation.what = OperationKind::EarlyKernel(code.clone());

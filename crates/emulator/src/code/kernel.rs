@@ -265,6 +265,11 @@ impl Kernel {
         }
     }
 
+    /// Whether the instruction is in one of NVIDIA's libraries, such as CUB.
+    pub fn is_in_library(&self, site: SiteId) -> bool {
+        self.info(site).library
+    }
+
     pub fn triggers_early(&self) -> bool {
         self.program.triggers_early
     }
