@@ -268,10 +268,8 @@ pub(crate) fn gather(
             && let Target::Object(object) = &read.target
             && crate::exec::is_surveyed_later(launch, object.size())
         {
-            memory.undo_launch();
-            (read.written, read.written_prefix) =
-                crate::exec::survey(object.unwritten(0..object.size()), object.size());
-            memory.undo_launch();
+            let survey = |_: &mut _| crate::exec::survey(object.unwritten(0..object.size()), object.size());
+            (read.written, read.written_prefix) = memory.before_last_launch(survey);
             read.before_launch = outcome.written.iter().any(|(written, _)| written.id() == object.id());
         }
     }

@@ -6,30 +6,31 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) const CHUNK_BITS: u32 = 12;
-const CHUNK: u64 = 1 << CHUNK_BITS;
+pub(super) const CHUNK: u64 = 1 << CHUNK_BITS;
 const WORDS: usize = CHUNK as usize / 64;
-const SLAB_CHUNKS: u64 = 2048;
+const SLAB_CHUNKS: u64 = 128;
 /// The stamp of a chunk that another core is saving.
 const BUSY: u32 = u32::MAX;
 
-struct Saved {
-    object: u64,
-    chunk: u64,
+pub(super) struct Saved {
+    pub object: u64,
+    pub chunk: u64,
     /// Its place in the slabs. `None` if no byte of it had been written.
-    copy: Option<u64>,
-    written: Written,
+    pub copy: Option<u64>,
+    pub written: Written,
 }
 
 /// A chunk's part of the bitmap. Most are all ones or all zeros, and those take no memory.
-enum Written {
+pub(super) enum Written {
     Alike(u64),
     Mixed(Box<[u64; WORDS]>),
 }
 
 impl Written {
-    fn of(words: &[AtomicU64]) -> Self {
+    pub fn of(words: &[AtomicU64]) -> Self {
         let first = words.first().map_or(0, |word| word.load(Relaxed));
         if words.iter().all(|word| word.load(Relaxed) == first) {
             return Self::Alike(first);
@@ -39,7 +40,7 @@ impl Written {
         Self::Mixed(copy)
     }
 
-    fn word(&self, index: usize) -> u64 {
+    pub fn word(&self, index: usize) -> u64 {
         match self {
             Self::Alike(word) => *word,
             Self::Mixed(words) => words[index],
@@ -47,18 +48,23 @@ impl Written {
     }
 }
 
-fn bitmap_of(storage: &Storage, chunk: u64) -> &[AtomicU64] {
+pub(super) fn bitmap_of(storage: &Storage, chunk: u64) -> &[AtomicU64] {
     storage.bitmap().chunks(WORDS).nth(chunk as usize).unwrap_or_default()
+}
+
+/// Where the copies of chunks are.
+#[derive(Default)]
+pub(super) struct Slabs {
+    slabs: Vec<Storage>,
+    used: u64,
 }
 
 /// One core's share. Each chunk is saved by whichever core first writes to it.
 #[derive(Default)]
 pub(crate) struct Journal {
     stamp: u32,
-    saved: Vec<Saved>,
-    /// Kept from launch to launch, since fresh pages cost more than the copying.
-    slabs: Vec<Storage>,
-    copies: u64,
+    pub(super) saved: Vec<Saved>,
+    pub(super) slabs: Slabs,
     /// By object: how many scattered stores it has had.
     scattered: FxHashMap<u64, u64>,
     /// Objects from this id on were made by the launch, and undoing it frees them.
@@ -74,7 +80,7 @@ impl Journal {
     pub(super) fn restart(&mut self, stamp: u32, first_new: u64) {
         self.saved.clear();
         self.scattered.clear();
-        (self.stamp, self.copies, self.first_new) = (stamp, 0, first_new);
+        (self.stamp, self.slabs, self.first_new) = (stamp, Slabs::default(), first_new);
     }
 
     #[inline]
@@ -152,47 +158,43 @@ impl Journal {
         let is_written = storage.written_prefix() >= start + len;
         let written = if is_written { Written::Alike(u64::MAX) } else { Written::of(bitmap_of(storage, chunk)) };
         let blank = !storage.is_open_to_host() && matches!(written, Written::Alike(0));
-        if !blank && self.copies == self.slabs.len() as u64 * SLAB_CHUNKS {
-            self.slabs.extend(Storage::new(SLAB_CHUNKS * CHUNK));
+        // The other cores must not wait for ever if there is no memory.
+        let copy = (!blank).then(|| self.slabs.add()).flatten();
+        if let Some((slab, at)) = copy.map(|copy| self.slabs.place(copy)) {
+            slab.copy_from(at, storage, start, len);
         }
-        let slab = self.slabs.get((self.copies / SLAB_CHUNKS) as usize).filter(|_| !blank);
-        slab.inspect(|slab| slab.copy_from(self.copies % SLAB_CHUNKS * CHUNK, storage, start, len));
         stamp.store(self.stamp, Release);
-        assert!(blank || slab.is_some(), "out of memory for the launch journal");
-        self.saved.push(Saved { object: object.id, chunk, copy: slab.map(|_| self.copies), written });
-        self.copies += u64::from(!blank);
+        assert!(blank || copy.is_some(), "out of memory for the launch journal");
+        self.saved.push(Saved { object: object.id, chunk, copy, written });
+    }
+}
+
+impl Slabs {
+    /// Room for one more chunk.
+    pub fn add(&mut self) -> Option<u64> {
+        if self.used == self.slabs.len() as u64 * SLAB_CHUNKS {
+            let spare = spare_slabs().pop();
+            self.slabs.push(spare.or_else(|| Storage::plain(SLAB_CHUNKS * CHUNK))?);
+        }
+        self.used += 1;
+        Some(self.used - 1)
     }
 
-    /// Exchanges the saved chunks with memory, so that a second call undoes the first.
-    pub(super) fn exchange<'a>(&mut self, object: impl Fn(u64) -> &'a Object) {
-        for saved in &mut self.saved {
-            let (storage, start) = (&object(saved.object).storage, saved.chunk * CHUNK);
-            let len = CHUNK.min(storage.len().saturating_sub(start));
-            if len == 0 {
-                continue;
-            }
-            let mut current = [0; CHUNK as usize];
-            let current = &mut current[..len as usize];
-            storage.read(start, current);
-            let blank = saved.copy.is_none();
-            let copy = *saved.copy.get_or_insert(self.copies);
-            self.copies += u64::from(blank);
-            if copy == self.slabs.len() as u64 * SLAB_CHUNKS {
-                self.slabs.extend(Storage::new(SLAB_CHUNKS * CHUNK));
-            }
-            let (slab, at) = (&self.slabs[(copy / SLAB_CHUNKS) as usize], copy % SLAB_CHUNKS * CHUNK);
-            if blank {
-                storage.fill(start, len, 0)
-            } else {
-                storage.copy_from(start, slab, at, len)
-            }
-            slab.write(at, current);
-            let live = bitmap_of(storage, saved.chunk);
-            let written = std::mem::replace(&mut saved.written, Written::of(live));
-            live.iter().enumerate().for_each(|(index, word)| word.store(written.word(index), Relaxed));
-            // Finding the written start again takes a look at the whole bitmap.
-            let first_gap = if matches!(written, Written::Alike(u64::MAX)) { storage.len() } else { start };
-            storage.rescan_from(first_gap);
+    pub fn place(&self, copy: u64) -> (&Storage, u64) {
+        (&self.slabs[(copy / SLAB_CHUNKS) as usize], copy % SLAB_CHUNKS * CHUNK)
+    }
+}
+
+/// Slabs outlive launches and serve any core, since fresh pages cost more than the copying.
+fn spare_slabs() -> MutexGuard<'static, Vec<Storage>> {
+    static SPARE: Mutex<Vec<Storage>> = Mutex::new(Vec::new());
+    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Slabs {
+    fn drop(&mut self) {
+        if !self.slabs.is_empty() {
+            spare_slabs().append(&mut self.slabs);
         }
     }
 }

@@ -3,17 +3,20 @@
 mod host_writes;
 mod journal;
 mod object;
+mod pages;
 mod snapshot;
 mod storage;
 mod table;
+mod undo;
 mod written;
 
 pub use host_writes::mark_at;
 pub(crate) use journal::{CHUNK_BITS, Journal};
 pub use object::{HeapCall, HeapOrigin, Object, ObjectKind};
+pub(crate) use pages::host_has_mapped;
+pub use pages::keep_freed_pages;
 pub use snapshot::{Camera, Contents, Snapshot};
-pub use storage::keep_freed_pages;
-pub(crate) use storage::{Storage, host_has_mapped};
+pub(crate) use storage::Storage;
 pub use table::DeviceMemory;
 pub(crate) use table::Image;
 pub use table::Start;

@@ -3,83 +3,19 @@
 //! The bytes are reached through raw pointers only, never references: a racy kernel races on them as on a GPU.
 #![allow(unsafe_code)]
 
+use super::pages::{Use, Zeroed};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
-/// From this size memory is mapped, and so costs nothing until it is touched.
-static MAPPED_FROM: AtomicUsize = AtomicUsize::new(256 << 10);
-const HUGE_PAGE: usize = 2 << 20;
-
-/// For a program that makes and frees buffers all the time. Fresh pages would cost it more than its arithmetic does, so
-/// its own `malloc` and the device both keep those that are freed.
-pub fn keep_freed_pages() {
-    // glibc allows no more.
-    const LARGEST_KEPT: usize = 32 << 20;
-    MAPPED_FROM.store(LARGEST_KEPT, Relaxed);
-    // SAFETY: these only tune the allocator.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, LARGEST_KEPT as i32);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 * LARGEST_KEPT as i32);
-    }
-}
-
-/// Zeroed, cache-line aligned memory.
-struct Zeroed {
-    start: *mut u8,
-    len: usize,
-    is_mapped: bool,
-}
-
-impl Zeroed {
-    fn new(len: usize) -> Option<Self> {
-        let is_mapped = len >= MAPPED_FROM.load(Relaxed);
-        let len = len + if is_mapped && len >= HUGE_PAGE { HUGE_PAGE } else { 64 };
-        // SAFETY: asks the system for fresh memory, and advises on that memory alone.
-        let start = unsafe {
-            if !is_mapped {
-                libc::calloc(len, 1)
-            } else {
-                let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-                let start = libc::mmap(std::ptr::null_mut(), len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
-                if start == libc::MAP_FAILED {
-                    return None;
-                }
-                libc::madvise(start, len, libc::MADV_HUGEPAGE);
-                start
-            }
-        };
-        (!start.is_null()).then(|| Self { start: start.cast(), len, is_mapped })
-    }
-
-    fn aligned(&self) -> *mut u8 {
-        self.start.map_addr(|start| {
-            start.next_multiple_of(if self.is_mapped && self.len >= 2 * HUGE_PAGE { HUGE_PAGE } else { 64 })
-        })
-    }
-}
-
-impl Drop for Zeroed {
-    fn drop(&mut self) {
-        // SAFETY: returns what `new` got, in the way that it got it.
-        unsafe {
-            if !self.is_mapped {
-                libc::free(self.start.cast());
-            } else {
-                libc::munmap(self.start.cast(), self.len);
-            }
-        }
-    }
-}
-
 pub(crate) struct Storage {
-    data: *mut u8,
+    data: AtomicPtr<u8>,
     /// 0 once released.
     len: AtomicU64,
     /// Null where all counts as written.
-    pub(super) written: *const AtomicU64,
+    written: AtomicPtr<AtomicU64>,
     /// The host can write without a word to the bitmap, which `learn` makes up for.
     pub(super) open_to_host: bool,
     /// The unwritten bits of those unwritten bytes that have some written ones, as bit fields do.
@@ -91,17 +27,22 @@ pub(crate) struct Storage {
     owned: AtomicPtr<Zeroed>,
 }
 
-// SAFETY: the pointers are to memory that the storage owns or has been lent, and are tied to no thread.
-unsafe impl Send for Storage {}
-// SAFETY: see the module's comment. `release` is the one exception, and says so.
-unsafe impl Sync for Storage {}
-
 impl Storage {
     pub fn new(len: u64) -> Option<Self> {
+        Self::used_as(Use::General, len)
+    }
+
+    pub(super) fn used_as(usage: Use, len: u64) -> Option<Self> {
         let data_bytes = usize::try_from(len).ok()?.checked_next_multiple_of(64)?;
-        let owned = Box::new(Zeroed::new(data_bytes + data_bytes / 8)?);
+        let owned = Box::new(Zeroed::new(data_bytes + data_bytes / 8, usage)?);
         let data = owned.aligned();
         Some(Self::with(data, len, data.wrapping_add(data_bytes).cast(), 0, Box::into_raw(owned)))
+    }
+
+    /// Bytes without a bitmap, which are about to be filled.
+    pub(super) fn plain(len: u64) -> Option<Self> {
+        let owned = Box::new(Zeroed::new(usize::try_from(len).ok()?, Use::Whole)?);
+        Some(Self::with(owned.aligned(), len, std::ptr::null(), len, Box::into_raw(owned)))
     }
 
     pub fn empty() -> Self {
@@ -110,7 +51,7 @@ impl Storage {
 
     /// `data` must stay valid for `len` bytes until the storage is released. Unless it is `fresh`, all counts as written.
     pub unsafe fn lent(data: *mut u8, len: u64, fresh: bool) -> Self {
-        let Some(bitmap) = fresh.then(|| Zeroed::new(len.div_ceil(64) as usize * 8)).flatten() else {
+        let Some(bitmap) = fresh.then(|| Zeroed::new(len.div_ceil(64) as usize * 8, Use::General)).flatten() else {
             return Self::with(data, len, std::ptr::null(), len, std::ptr::null_mut());
         };
         // A fresh page that is read before it is written takes two faults in place of one.
@@ -124,7 +65,7 @@ impl Storage {
 
     /// Like `lent`, for written bytes that only the device goes on to change, and that may become unwritten again.
     pub unsafe fn filled(data: *mut u8, len: u64) -> Option<Self> {
-        let bitmap = Box::new(Zeroed::new(len.div_ceil(64) as usize * 8)?);
+        let bitmap = Box::new(Zeroed::new(len.div_ceil(64) as usize * 8, Use::General)?);
         // SAFETY: that is the length that was asked for.
         unsafe { bitmap.aligned().write_bytes(u8::MAX, len.div_ceil(64) as usize * 8) };
         Some(Self::with(data, len, bitmap.aligned().cast(), len, Box::into_raw(bitmap)))
@@ -132,9 +73,9 @@ impl Storage {
 
     fn with(data: *mut u8, len: u64, written: *const AtomicU64, prefix: u64, owned: *mut Zeroed) -> Self {
         Self {
-            data,
+            data: data.into(),
             len: len.into(),
-            written,
+            written: written.cast_mut().into(),
             open_to_host: false,
             part_written: OnceLock::new(),
             prefix: prefix.into(),
@@ -145,6 +86,29 @@ impl Storage {
 
     pub(super) fn is_open_to_host(&self) -> bool {
         self.open_to_host
+    }
+
+    pub(super) fn has_bitmap(&self) -> bool {
+        !self.written.load(Relaxed).is_null()
+    }
+
+    /// Whether no one has lent it its bytes.
+    pub(super) fn owns_bytes(&self) -> bool {
+        // SAFETY: the box lives until `release`, which sets the pointer to null.
+        unsafe { self.owned.load(Relaxed).as_ref() }.is_some_and(|owned| owned.aligned() == self.data())
+    }
+
+    /// Exchanges all bytes and the bitmap with another's, by their addresses. As for `release`, no other thread may be
+    /// accessing either.
+    pub(super) fn trade_places(&self, other: &Self) {
+        fn trade<T>(one: &AtomicPtr<T>, other: &AtomicPtr<T>) {
+            one.store(other.swap(one.load(SeqCst), SeqCst), SeqCst);
+        }
+        assert!(self.len() == other.len() && self.owns_bytes() && other.owns_bytes());
+        trade(&self.data, &other.data);
+        trade(&self.written, &other.written);
+        trade(&self.owned, &other.owned);
+        self.rescan_from(0);
     }
 
     /// Gives the memory back. No other thread may be accessing it: `DeviceMemory` calls this between launches, or
@@ -165,13 +129,13 @@ impl Storage {
 
     #[inline]
     pub fn data(&self) -> *mut u8 {
-        self.data
+        self.data.load(Relaxed)
     }
 
     #[inline]
     fn at(&self, offset: u64, len: u64) -> *mut u8 {
         assert!(len <= self.len() && offset <= self.len() - len, "access outside storage");
-        self.data.wrapping_add(offset as usize)
+        self.data().wrapping_add(offset as usize)
     }
 
     pub fn read(&self, offset: u64, into: &mut [u8]) {
@@ -194,6 +158,12 @@ impl Storage {
         unsafe { self.at(offset, len).copy_from(source.at(source_offset, len), len as usize) }
     }
 
+    pub(super) fn swap_with(&self, offset: u64, other: &Self, other_offset: u64, len: u64) {
+        assert!(!std::ptr::eq(self, other));
+        // SAFETY: `at` checks both ranges, and no two storages have the same bytes.
+        unsafe { std::ptr::swap_nonoverlapping(self.at(offset, len), other.at(other_offset, len), len as usize) }
+    }
+
     /// Whether any of the four-byte words in `len` bytes from `offset` is this one.
     pub(super) fn holds_word(&self, offset: u64, len: u64, word: [u8; 4]) -> bool {
         let (start, word) = (self.at(offset, len).cast::<u32>(), u32::from_ne_bytes(word));
@@ -204,7 +174,7 @@ impl Storage {
     /// Asks the processor to fetch bytes that will soon be needed. They need not be within the storage.
     #[inline]
     pub fn prefetch(&self, bytes: Range<u64>) {
-        bytes.step_by(64).for_each(|offset| crate::lanes::prefetch(self.data.wrapping_add(offset as usize)));
+        bytes.step_by(64).for_each(|offset| crate::lanes::prefetch(self.data().wrapping_add(offset as usize)));
     }
 
     /// Fills the start of `larger` with this storage's bytes and bitmap.
@@ -266,25 +236,16 @@ impl Storage {
     /// Empty where all counts as written.
     #[inline]
     pub fn bitmap(&self) -> &[AtomicU64] {
-        if self.written.is_null() {
+        if !self.has_bitmap() {
             return &[];
         }
         // SAFETY: `new` put a word per 64 bytes there.
-        unsafe { std::slice::from_raw_parts(self.written, self.len().div_ceil(64) as usize) }
+        unsafe { std::slice::from_raw_parts(self.written.load(Relaxed), self.len().div_ceil(64) as usize) }
     }
 }
 
 impl Drop for Storage {
     fn drop(&mut self) {
         self.release();
-    }
-}
-
-pub(crate) fn host_has_mapped(address: u64) -> bool {
-    let mut resident = 0;
-    // SAFETY: only asks about one page, and the answer is one byte.
-    unsafe {
-        let page = address & !(libc::sysconf(libc::_SC_PAGESIZE) as u64 - 1);
-        libc::mincore(page as *mut _, 1, &mut resident) == 0
     }
 }

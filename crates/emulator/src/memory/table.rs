@@ -1,6 +1,7 @@
 //! All the objects of a process.
 
 use super::object::{GRID_WORKSPACE, Story};
+use super::undo::Journals;
 use super::{HeapOrigin, Journal, Object, ObjectKind, Storage};
 use crate::address::{self, MAX_OBJECT_BYTES, MAX_OBJECTS, Window};
 use isa::image::Descriptor;
@@ -56,7 +57,7 @@ pub struct DeviceMemory {
     images_made: u64,
     heap: Mutex<Heap>,
     heap_limit: u64,
-    journals: Vec<Journal>,
+    journals: Journals,
     journal_stamp: u32,
     pub(crate) is_rehearsing: bool,
     grid_workspace: Option<Arc<Object>>,
@@ -81,7 +82,7 @@ impl DeviceMemory {
             images_made: 0,
             heap: Mutex::default(),
             heap_limit: DEFAULT_HEAP_BYTES,
-            journals: Vec::new(),
+            journals: Journals::default(),
             journal_stamp: 0,
             is_rehearsing: false,
             grid_workspace: None,
@@ -325,39 +326,56 @@ impl DeviceMemory {
             .filter(|block| block.is_freed())
             .for_each(|block| block.storage.release());
         self.journal_stamp = self.journal_stamp % (u32::MAX - 1) + 1;
-        self.journals.resize_with(self.journals.len().max(cores), Journal::default);
-        self.journals.iter_mut().for_each(|journal| journal.restart(self.journal_stamp, self.objects.count() as u64));
-        std::mem::take(&mut self.journals)
+        self.journals.restart(cores, self.journal_stamp, self.objects.count() as u64);
+        std::mem::take(&mut self.journals.cores)
     }
 
     pub(crate) fn end_launch(&mut self, journals: Vec<Journal>) {
-        self.journals = journals;
+        self.journals.cores = journals;
     }
 
-    /// Puts memory back as it was before the last launch, if that kept a journal. A second call redoes the launch.
+    /// Puts memory back as it was before the last launch, if that kept a journal.
     pub fn undo_launch(&mut self) {
         let objects = &self.objects;
-        self.journals.iter_mut().for_each(|journal| journal.exchange(|id| &objects[id as usize]));
+        self.journals.restore(|id| &objects[id as usize].storage);
+        self.toggle_heap_blocks();
+        self.journals.cores = self.begin_launch(0);
+    }
+
+    /// Lends out memory as it was before the last launch, if that kept a journal. `look` must leave it as it is.
+    pub(crate) fn before_last_launch<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
+        let exchange = |this: &mut Self| {
+            let objects = &this.objects;
+            this.journals.exchange(|id| &objects[id as usize].storage);
+            this.toggle_heap_blocks();
+        };
+        exchange(self);
+        let result = look(self);
+        exchange(self);
+        result
+    }
+
+    fn toggle_heap_blocks(&self) {
         let changed = self.heap().changed.clone();
         changed.iter().map(|&id| self.object(id)).for_each(|block| self.set_heap_block(block, block.is_freed()));
     }
 
     /// Runs a journalled launch, and then leaves everything as it was.
     pub fn rehearse<T>(&mut self, start: Start, launch: impl FnOnce(&mut Self) -> T) -> T {
-        if start == Start::BeforeLastLaunch {
-            self.undo_launch();
+        match start {
+            Start::BeforeLastLaunch => self.before_last_launch(|this| this.rehearse_from_here(launch)),
+            Start::Now => self.rehearse_from_here(launch),
         }
+    }
+
+    fn rehearse_from_here<T>(&mut self, launch: impl FnOnce(&mut Self) -> T) -> T {
         let (journals, changed) = (std::mem::take(&mut self.journals), std::mem::take(&mut self.heap().changed));
         let was_rehearsing = std::mem::replace(&mut self.is_rehearsing, true);
         let result = launch(self);
         self.is_rehearsing = was_rehearsing;
         self.undo_launch();
-        drop(self.begin_launch(0));
         self.journals = journals;
         self.heap().changed = changed;
-        if start == Start::BeforeLastLaunch {
-            self.undo_launch();
-        }
         result
     }
 }

@@ -160,7 +160,7 @@ impl Storage {
     }
 
     pub fn mark_unwritten(&self, range: Range<u64>) {
-        if self.written.is_null() {
+        if !self.has_bitmap() {
             return;
         }
         self.regressed.store(true, SeqCst);
@@ -199,7 +199,7 @@ impl Storage {
 
     /// Says that the bitmap has lost bits from `offset` on. Only while no other core uses the storage.
     pub fn rescan_from(&self, offset: u64) {
-        if !self.written.is_null() {
+        if self.has_bitmap() {
             self.prefix.store(self.prefix.load(Relaxed).min(offset), Relaxed);
             self.regressed.store(false, Relaxed);
         }
