@@ -27,7 +27,7 @@ pub enum Shortcut {
     Tally,
     /// An access is not tracked, since the kernel's code suggests that nothing conflicts with it.
     Guess,
-    /// Blocks are told apart by the rectangles that they keep to.
+    /// Blocks are told apart by the boxes that they keep to.
     Territory,
     /// Blocks are told apart by bitmaps.
     Bitmap,

@@ -79,8 +79,7 @@ struct Usage {
 #[derive(Clone, Copy)]
 enum Record {
     Bitmaps,
-    /// With a block's width and its number of rows.
-    Territories([u64; 2]),
+    Territories,
     /// A shadow has them, or there is no other block.
     Elsewhere,
 }
@@ -125,13 +124,12 @@ impl Screen {
     pub fn new(launch: &Launch, options: Options, needs: Needs, guess: Option<&[(u64, AccessKind, Order)]>) -> Self {
         /// Learning that bitmaps are needed wastes a few blocks.
         const WORTH_A_TRY: u64 = 64;
-        let [width, height, depth] = launch.block.map(u64::from);
         let is_alone = launch.blocks() == 1 && !launch.kernel.follows_pointers() && guess.is_some();
         let (record, always_tracked) = match needs.scrutiny {
             Scrutiny::Precise => (Record::Elsewhere, 1 << WRITE | 1 << ATOMIC),
             _ if is_alone => (Record::Elsewhere, 1 << WRITE),
             _ if needs.bitmaps || launch.blocks() < WORTH_A_TRY => (Record::Bitmaps, 1 << WRITE),
-            _ => (Record::Territories([width, height * depth]), 1 << WRITE),
+            _ => (Record::Territories, 1 << WRITE),
         };
         let mut objects = FxHashMap::default();
         for (object, kind, order) in guess.unwrap_or_default() {
@@ -193,10 +191,10 @@ impl Screen {
             }
             Record::Bitmaps if self.is_exact => {}
             Record::Bitmaps => self.shortcuts.note(Shortcut::Bitmap),
-            Record::Territories(shape) => {
+            Record::Territories => {
                 self.shortcuts.note(Shortcut::Territory);
                 let territory = self.territories.entry(object.id()).or_default();
-                territory.claim(access.pattern, shape, block);
+                territory.claim(access.pattern, geometry, block);
                 // Only bitmaps show whether the block has written these very bytes.
                 territory.contested |= may_be_stale;
                 self.wanted.bitmaps |= territory.contested;
@@ -302,7 +300,7 @@ impl Screen {
         let can_repeat = |(object, step): &(&Object, i64)| {
             self.territories.get(&object.id()).is_none_or(|territory| territory.can_repeat(block, *step))
         };
-        if !matches!(self.record, Record::Territories(_)) || !steps.iter().all(can_repeat) {
+        if !matches!(self.record, Record::Territories) || !steps.iter().all(can_repeat) {
             return false;
         }
         for (object, step) in steps {

@@ -70,6 +70,7 @@ impl Lattices {
             ascends: lattice.ascends,
             run: None,
             follows: Some(&lattice.follows),
+            steps: Some(&lattice.steps),
         })
     }
 

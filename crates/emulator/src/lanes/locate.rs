@@ -50,6 +50,7 @@ impl Located {
             ascends: self.ascends,
             run: None,
             follows: Some(&self.follows),
+            steps: None,
         }
     }
 }

@@ -34,6 +34,15 @@ pub struct Pattern<'a> {
     pub(super) run: Option<u16>,
     /// For a scattered pattern, by warp: lanes whose bytes are known to come right after those of the lane before.
     pub(super) follows: Option<&'a [u32; 32]>,
+    /// For a scattered pattern whose offsets are affine: their formula, for all the threads of the block.
+    pub(super) steps: Option<&'a Affine>,
+}
+
+/// The places of all the threads of a block, whether or not they take part in an access.
+pub struct Brick {
+    pub start: u64,
+    /// Along each axis: the bytes from one thread to the next, and the number of threads.
+    pub axes: [(u64, u64); 3],
 }
 
 impl<'a> Pattern<'a> {
@@ -76,6 +85,7 @@ impl<'a> Pattern<'a> {
                 ascends: false,
                 run: None,
                 follows: None,
+                steps: None,
             }
         })
     }
@@ -84,12 +94,12 @@ impl<'a> Pattern<'a> {
     pub fn of_range(lanes: &'a LaneSet, geometry: &'a Geometry, span: Range<u64>) -> Self {
         let (layout, size) =
             (Layout::Strided { start: span.start as i64, dx: 0, dy: 0 }, (span.end - span.start) as u32);
-        Self { lanes, geometry, layout, size, span, ascends: false, run: None, follows: None }
+        Self { lanes, geometry, layout, size, span, ascends: false, run: None, follows: None, steps: None }
     }
 
     /// For observers that have copied a pattern's parts, to look at it later. No transfer accepts the result.
     pub fn recalled(lanes: &'a LaneSet, geometry: &'a Geometry, layout: Layout<'a>, size: u32) -> Self {
-        Self { lanes, geometry, layout, size, span: 0..u64::MAX, ascends: false, run: None, follows: None }
+        Self { lanes, geometry, layout, size, span: 0..u64::MAX, ascends: false, run: None, follows: None, steps: None }
     }
 
     /// Learns whether it is one run of bytes, which pays if it is used many times.
@@ -172,6 +182,18 @@ impl<'a> Pattern<'a> {
     #[inline]
     pub fn ascends(&self) -> bool {
         self.ascends
+    }
+
+    /// For a scattered pattern that is known to be regular, and to ascend along each axis.
+    #[inline]
+    pub fn brick(&self) -> Option<Brick> {
+        let (Layout::Scattered { origin, .. }, Some(steps)) = (self.layout, self.steps) else { return None };
+        let (width, height) = (self.geometry.width() as u64, self.geometry.height() as u64);
+        let depth = self.geometry.shape[2].into();
+        let counts = [width, height, if self.geometry.z.is_empty() { 1 } else { depth }];
+        let strides = [steps.dx, steps.dy, steps.dz];
+        let axes = std::array::from_fn(|axis| (strides[axis] as u64, counts[axis]));
+        (self.ascends && origin as i64 >= 0).then_some(Brick { start: origin, axes })
     }
 
     #[inline]
@@ -278,6 +300,7 @@ impl<'a> Pattern<'a> {
             ascends: false,
             run: None,
             follows: None,
+            steps: None,
             ..*self
         }
     }

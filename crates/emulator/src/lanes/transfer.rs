@@ -312,6 +312,13 @@ impl Spot<'_> {
 #[inline(always)]
 unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pattern) {
     let (width, threads) = (pattern.geometry.width() as usize, pattern.geometry.threads);
+    if let (Layout::Scattered { origin, offsets }, Some(steps)) = (pattern.layout, pattern.steps)
+        && steps.dx == size_of::<T>() as i64
+        && width.is_multiple_of(8)
+    {
+        // SAFETY: as for this function, and each eight lanes are in one row.
+        return unsafe { load_eights::<T>(lanes.cast(), data.wrapping_add(origin as usize), offsets, pattern.lanes) };
+    }
     let rows_repeat = matches!(pattern.layout, Layout::Strided { dx, dy: 0, .. } if dx > size_of::<T>() as i64)
         && pattern.lanes.is_first_warps(threads);
     let step = if let Layout::Strided { dx, .. } = pattern.layout { dx } else { 0 };
@@ -334,7 +341,6 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
                         (0..16).for_each(|lane| values[lane] = stored[lane].widen());
                     }
                     Spot::Eight(at) => {
-                        // Short rows are too many for the processor to see that later blocks go on with each.
                         prefetch(at.wrapping_add(BYTES_AHEAD));
                         let stored = at.cast::<[T; 8]>().read_unaligned();
                         return (0..8).for_each(|lane| *to.add(lane) = stored[lane].widen());
@@ -389,6 +395,30 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
             }
         },
     );
+}
+
+/// As for `load`, where each eight lanes lie side by side.
+#[inline(always)]
+unsafe fn load_eights<T: Stored>(to: *mut T::Lane, start: *mut u8, offsets: &[u32], lanes: &LaneSet) {
+    for warp in lanes.warps() {
+        let (word, offsets) = (lanes.word(warp), &offsets.as_chunks::<32>().0[warp]);
+        for first in [0, 8, 16, 24] {
+            let (from, to) = (displaced::<T>(start, offsets[first]), to.wrapping_add(warp * 32 + first));
+            let mask = word >> first & 0xff;
+            // Short rows are too many for the processor to see that later blocks go on with each.
+            prefetch(from.cast::<u8>().wrapping_add(BYTES_AHEAD));
+            // SAFETY: only lanes of the mask are touched on either side.
+            unsafe {
+                if mask == 0xff {
+                    to.cast::<[T::Lane; 8]>().write(from.cast::<[T; 8]>().read_unaligned().map(T::widen));
+                } else {
+                    for lane in (0..8).filter(|lane| mask >> lane & 1 == 1) {
+                        *to.add(lane) = from.add(lane).read_unaligned().widen();
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// As for `load`.
