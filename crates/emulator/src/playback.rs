@@ -54,11 +54,18 @@ impl<'a> Playback<'a> {
         sample.doubts.as_ref().is_none_or(|(suspects, last_turn)| self.uses(suspects, *last_turn, control))
     }
 
+    /// Following a value is slow, and in a real race the first thread to read one mostly uses it. So that is tried first.
     fn uses(&mut self, suspects: &SuspectWords, last_turn: u64, control: &Control) -> bool {
-        let options = RunOptions { exact: true, ..RunOptions::default() };
-        let rerun =
-            self.run(options, control, None, Focus { suspects: Some(suspects), last_turn, ..ALL }, |_, run| run);
-        !rerun.is_ok_and(|(harvest, _)| !harvest.used_suspect && harvest.stop.is_none())
+        let all = Focus { suspects: Some(suspects), blocks: suspects.readers(), last_turn, ..ALL };
+        let first = suspects.first_reader.as_ref().map(|reader| {
+            // A GPU too may run that block before all others.
+            Focus { reader: Some(*reader), blocks: Some(std::slice::from_ref(&reader.block)), ..all }
+        });
+        first.into_iter().chain([all]).any(|focus| {
+            let rerun =
+                self.run(RunOptions { exact: true, ..RunOptions::default() }, control, None, focus, |_, run| run);
+            !rerun.is_ok_and(|(harvest, _)| !harvest.used_suspect && harvest.stop.is_none())
+        })
     }
 
     /// Gives an outcome the faults of its `unreported` blocks, which must be free of races.
@@ -88,7 +95,7 @@ impl<'a> Playback<'a> {
         self.memory.rehearse(self.start, |memory| {
             let mut journals = memory.begin_launch(1);
             let mut context = Context::new(self.launch, memory, options, control, 1);
-            (context.suspects, context.only_blocks) = (focus.suspects, focus.blocks);
+            (context.suspects, context.only_reader, context.only_blocks) = (focus.suspects, focus.reader, focus.blocks);
             context.last_turn = focus.last_turn.into();
             let result = guarded(&context, || work(&context, &mut [], &mut journals[0], tracer));
             memory.end_launch(journals);
@@ -98,10 +105,12 @@ impl<'a> Playback<'a> {
 }
 
 /// What a run is for.
+#[derive(Clone, Copy)]
 struct Focus<'a> {
     suspects: Option<&'a SuspectWords>,
+    reader: Option<ThreadId>,
     blocks: Option<&'a [u64]>,
     last_turn: u64,
 }
 
-const ALL: Focus = Focus { suspects: None, blocks: None, last_turn: u64::MAX };
+const ALL: Focus = Focus { suspects: None, reader: None, blocks: None, last_turn: u64::MAX };

@@ -2,6 +2,7 @@
 
 use crate::code::Code;
 use crate::{AccessKind, Fault, Kernel, SiteId, Target, ThreadId};
+use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
@@ -47,7 +48,7 @@ pub struct Step {
     /// The call depth, 0 in the kernel.
     pub depth: u32,
     /// Bits, zero-extended.
-    pub outputs: Vec<u64>,
+    pub outputs: SmallVec<[u64; 2]>,
     pub access: Option<Box<StepAccess>>,
     /// For a load of a kernel argument: where in the argument bytes.
     pub argument_offset: Option<u32>,

@@ -108,7 +108,7 @@ fn a_replay_sees_memory_as_it_was_and_leaves_it_as_it_is() {
     let trace = emulator::Playback::of_last_launch(&bench.launch, &mut bench.memory, 0).trace(thread, &|_| true);
     assert!(matches!(&trace.fault.unwrap().kind, FaultKind::Memory(fault) if fault.offset == 36_000));
     let [.., sum, load] = &trace.steps[..] else { panic!("the trace is too short") };
-    assert_eq!(sum.outputs, [load.access.as_ref().unwrap().address]);
+    assert_eq!(sum.outputs[..], [load.access.as_ref().unwrap().address]);
     assert_eq!([bench.word(0), bench.word(63)], [9000; 2]);
 }
 

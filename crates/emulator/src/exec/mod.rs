@@ -65,6 +65,8 @@ pub(crate) struct Context<'a> {
     faulty_work: AtomicU64,
     /// In the run that follows the values that an observer doubts.
     pub suspects: Option<&'a SuspectWords>,
+    /// That run follows them in this thread alone.
+    pub only_reader: Option<crate::ThreadId>,
     /// In the run that follows numbers. Its one core takes it.
     pub following: std::sync::Mutex<Option<Box<Following>>>,
     /// No others run, unless blocks can affect each other.
@@ -96,6 +98,7 @@ impl<'a> Context<'a> {
             known: &crate::sample::NO_FAULTS,
             faulty_work: 0.into(),
             suspects: None,
+            only_reader: None,
             following: None.into(),
             only_blocks: None,
             turns: None,

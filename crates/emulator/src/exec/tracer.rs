@@ -25,8 +25,7 @@ pub(crate) struct Tracer<'a> {
     joins: FxHashMap<usize, Vec<Option<usize>>>,
     /// The last step's results, which are read once it has run.
     pending: Option<(u32, &'a [Reg])>,
-    /// By storage and byte.
-    writers: FxHashMap<(u64, u64), LastStore>,
+    writers: Writers,
     /// The objects whose stores are left out of `writers`, as the kernel seems not to read them.
     unread: Vec<u64>,
     work: u64,
@@ -40,6 +39,27 @@ struct LastStore {
     time: u64,
     /// If the thread is the traced one.
     step: Option<usize>,
+}
+
+/// The last store to each byte. Most stores are of whole words, which take one entry for four bytes.
+#[derive(Default)]
+struct Writers {
+    /// By storage and offset.
+    bytes: FxHashMap<(u64, u64), LastStore>,
+    words: FxHashMap<(u64, u64), LastStore>,
+}
+
+impl Writers {
+    const WORD: u64 = 4;
+
+    fn of(&self, (storage, offset): (u64, u64)) -> Option<&LastStore> {
+        let word = self.words.get(&(storage, offset / Self::WORD * Self::WORD));
+        word.into_iter().chain(self.bytes.get(&(storage, offset))).max_by_key(|store| store.time)
+    }
+
+    fn covered_bytes(&self) -> usize {
+        self.bytes.len() + self.words.len() * Self::WORD as usize
+    }
 }
 
 struct OpenBranch {
@@ -66,7 +86,7 @@ impl<'a> Tracer<'a> {
             open: Vec::new(),
             joins: FxHashMap::default(),
             pending: None,
-            writers: FxHashMap::default(),
+            writers: Writers::default(),
             unread,
             work: 0,
             time: 0,
@@ -112,20 +132,25 @@ impl<'a> Machine<'a> {
         }
         tracer.work += 1;
         tracer.time += 1;
-        self.halted |= tracer.work > MAX_WORK || tracer.writers.len() > MAX_WRITTEN_BYTES;
+        self.halted |= tracer.work > MAX_WORK || tracer.writers.covered_bytes() > MAX_WRITTEN_BYTES;
         self.tracer = Some(tracer);
     }
 
     fn note_writers(&self, tracer: &mut Tracer, op: &Op, memory: &Memory, traced: usize) {
         for writer in self.block.active.iter() {
             tracer.work += 1;
-            if self.byte_key(op, memory, writer, 0).is_some_and(|(object, _)| !tracer.unread.contains(&object)) {
-                let step = tracer.trace.steps.len().checked_sub(1).filter(|_| writer == traced);
-                let bytes = (0..memory.size.into()).filter_map(|byte| self.byte_key(op, memory, writer, byte));
-                let store = LastStore { site: op.site, thread: self.thread(writer), time: tracer.time, step };
-                tracer.writers.extend(bytes.map(|key| (key, store)));
-                tracer.work += u64::from(memory.size);
+            let first = self.byte_key(op, memory, writer, 0).filter(|(object, _)| !tracer.unread.contains(object));
+            let Some(first) = first else { continue };
+            let step = tracer.trace.steps.len().checked_sub(1).filter(|_| writer == traced);
+            let store = LastStore { site: op.site, thread: self.thread(writer), time: tracer.time, step };
+            let is_whole = (first.1 | u64::from(memory.size)).is_multiple_of(Writers::WORD);
+            let (entries, width) =
+                if is_whole { (&mut tracer.writers.words, Writers::WORD) } else { (&mut tracer.writers.bytes, 1) };
+            let rest = (width..memory.size.into()).step_by(width as usize);
+            for key in std::iter::once(first).chain(rest.filter_map(|byte| self.byte_key(op, memory, writer, byte))) {
+                entries.insert(key, store);
             }
+            tracer.work += u64::from(memory.size);
         }
     }
 
@@ -177,7 +202,7 @@ impl<'a> Machine<'a> {
                 .map(|place| (self.target(&place), address.wrapping_sub(place.base) as i64));
             let writer = self
                 .byte_key(op, memory, lane, 0)
-                .and_then(|key| tracer.writers.get(&key))
+                .and_then(|key| tracer.writers.of(key))
                 .filter(|_| kind != AccessKind::Write);
             let (stored_by, written_at) = (writer.and_then(|store| store.step), writer.map(|store| store.time));
             let last_writer = writer.map(|store| (store.site, store.thread));
@@ -190,7 +215,7 @@ impl<'a> Machine<'a> {
             time: tracer.time,
             depth: frame.depth,
             partner: self.partner_of(op, lane),
-            outputs: Vec::new(),
+            outputs: Default::default(),
             branch: self.branch_of(op, lane),
             under,
             access,

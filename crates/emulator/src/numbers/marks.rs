@@ -52,7 +52,11 @@ impl<K: Copy + Eq + Hash, M: Copy + Default + PartialEq> Marks<K, M> {
         let pages = self.0.entry(storage).or_default();
         for number in pages_of(&bytes) {
             let blank = || Box::new(Page { marks: [M::default(); PAGE as usize], count: 0 });
-            let page = &mut **pages.entry(number).or_insert_with(blank);
+            // Marks mostly come in order, and the last page is found without comparisons.
+            let page = match pages.last_entry().filter(|last| *last.key() == number) {
+                Some(last) => &mut **last.into_mut(),
+                None => &mut **pages.entry(number).or_insert_with(blank),
+            };
             for own in &mut page.marks[within(number, &bytes)] {
                 page.count += u32::from(std::mem::replace(own, mark) == M::default());
             }

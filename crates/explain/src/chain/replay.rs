@@ -7,6 +7,7 @@ use debuginfo::DebugInfo;
 use emulator::{AccessKind, Branch, Fault, Kernel, Launch, Site, SiteId, Stack, Step, StepAccess, ThreadId, Trace};
 use ptx::{Instruction, Operand, Statement};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// The operand number of an instruction's `@p`.
@@ -31,7 +32,7 @@ pub struct Event {
     pub depth: u32,
     /// For a shuffle: the thread of the block whose value it takes.
     pub partner: Option<u32>,
-    pub outputs: Vec<u64>,
+    pub outputs: SmallVec<[u64; 2]>,
     pub access: Option<Box<StepAccess>>,
     pub argument_offset: Option<u32>,
     pub branch: Option<Branch>,

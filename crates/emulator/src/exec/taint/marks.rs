@@ -79,8 +79,10 @@ impl<'a> Machine<'a> {
         taint: Taint,
     ) {
         let (at, key) = (self.stored_at(place, lane, offset), self.private_key(place));
-        let tainted = (0..u64::from(bytes)).filter(|byte| (taint.bits >> (byte * 8)) as u8 != 0);
-        let tainted = tainted.map(|byte| at + byte..at + byte + 1);
+        let is_tainted = |byte: &u64| (taint.bits >> (byte * 8)) as u8 != 0;
+        let width = if (0..bytes.into()).all(|byte| is_tainted(&byte)) { bytes.into() } else { 1 };
+        let tainted = (0..bytes.into()).step_by(width as usize).filter(is_tainted);
+        let tainted = tainted.map(|byte| at + byte..at + byte + width);
         let Home::Object(object) = place.home else {
             return tainted.for_each(|byte| self.following().private.set(key, byte, taint.origin));
         };

@@ -52,11 +52,21 @@ pub struct SuspectWords {
     doubts: FxHashMap<Word, Doubt>,
     /// Some objection stands whatever becomes of the values.
     is_certain: bool,
+    /// The thread whose read met the first objection.
+    pub(crate) first_reader: Option<ThreadId>,
+    /// The blocks that met objections.
+    blocks: Vec<u64>,
+    has_global: bool,
 }
 
 impl SuspectWords {
     pub(crate) fn may_be_harmless(&self) -> bool {
         !self.is_certain && !self.doubts.is_empty()
+    }
+
+    /// The only blocks that can read the words, if those are all in shared memory.
+    pub(crate) fn readers(&self) -> Option<&[u64]> {
+        (!self.has_global).then_some(&self.blocks)
     }
 }
 
@@ -83,11 +93,13 @@ impl Machine<'_> {
             self.harvest.suspects.is_certain = true;
             return;
         };
-        let writer = match (access, other.kind) {
-            (AccessKind::Read, _) => Some(other.thread),
-            (_, AccessKind::Read) => Some(self.thread(objection.lane)),
+        let (reader, writer) = match (access, other.kind) {
+            (AccessKind::Read, _) => Some((self.thread(objection.lane), other.thread)),
+            (_, AccessKind::Read) => Some((other.thread, self.thread(objection.lane))),
             _ => None,
-        };
+        }
+        .unzip();
+        self.harvest.suspects.first_reader = self.harvest.suspects.first_reader.or(reader);
         // A thread that has ended may have read in any earlier interval.
         let block = self.block.id.index;
         let is_here = other.thread.block == block && self.block.alive.contains(other.thread.thread as usize);
@@ -95,6 +107,10 @@ impl Machine<'_> {
         let writes_now = access != AccessKind::Read && intervals.is_some();
         let exchanges = if writes_now { self.block.exchanges[objection.lane / 32] } else { 0 };
         let doubt = Doubt { writer, intervals, exchanges };
+        self.harvest.suspects.has_global |= !matches!(place.home, Home::Shared { .. });
+        if self.harvest.suspects.blocks.last() != Some(&block) {
+            self.harvest.suspects.blocks.push(block);
+        }
         for word in self.words(place, pattern.offset(objection.lane), pattern.size()) {
             self.harvest.suspects.doubts.entry(word).or_insert(doubt).widen(doubt);
         }
@@ -111,11 +127,16 @@ impl Machine<'_> {
         pattern: &Pattern,
     ) {
         let bytes = memory.element.bytes();
+        let lanes = match self.context.only_reader {
+            Some(reader) if reader.block != self.block.id.index => return,
+            Some(reader) => &pattern.lanes().filter(|lane| lane == reader.thread as usize),
+            None => pattern.lanes(),
+        };
         let is_doubted = |word| suspects.doubts.contains_key(&word);
         if pattern.is_broadcast() && !self.words(place, pattern.span().start, pattern.size()).any(is_doubted) {
             return;
         }
-        for lane in pattern.lanes().iter() {
+        for lane in lanes.iter() {
             for (&reg, index) in op.outputs.iter().zip(0..) {
                 let mut words = self.words(place, pattern.offset(lane) + u64::from(index * bytes), bytes);
                 let reader = self.thread(lane);
