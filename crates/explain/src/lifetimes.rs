@@ -97,6 +97,14 @@ pub fn blame_free(locator: Locator, allocation: &Allocation, subject: &Subject, 
     let function = frames.first().and_then(|frame| frame.code.as_ref()?.function());
     let is_explicit = frames.call().is_some_and(|call| call.span.text().contains("ree"));
     let line = |location: Option<report::Location>| location.map(|location| (location.file, location.line));
+    // A helper that both allocates and frees is called from different lines.
+    let lines = |frames: &Frames| Vec::from_iter(frames.0.iter().map(|frame| line(frame.location.clone())));
+    let is_one_statement = || {
+        let callers = allocation.allocated.as_ref().map(|call| lines(&locator.frames(call)));
+        frames.location().is_some()
+            && line(frames.location()) == line(subject.origin.clone())
+            && callers.is_none_or(|own| own == lines(&frames))
+    };
     if let Some(destructor) = function.filter(FunctionText::is_destructor) {
         let class = destructor.name();
         match by_value_parameter(&destructor, &frames) {
@@ -118,7 +126,7 @@ pub fn blame_free(locator: Locator, allocation: &Allocation, subject: &Subject, 
             }
         }
         draft.cause(&frames.0.get(1).and_then(|caller| caller.location.clone()), "the destructor runs here");
-    } else if !is_explicit && frames.location().is_some() && line(frames.location()) == line(subject.origin.clone()) {
+    } else if !is_explicit && is_one_statement() {
         draft.cause(&frames, "the owner is a temporary, which ends with this statement");
         draft.help("keep the container in a variable for as long as its pointer is used");
         keep_temporary(&frames, draft);
