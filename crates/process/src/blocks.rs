@@ -18,6 +18,7 @@ pub struct Block {
 }
 
 static TRACKING: AtomicBool = AtomicBool::new(false);
+static HAS_MANY: AtomicBool = AtomicBool::new(false);
 static LOCKED: AtomicBool = AtomicBool::new(false);
 
 static TRACED: AtomicU32 = AtomicU32::new(0);
@@ -74,7 +75,7 @@ pub fn or_variable(address: u64) -> Option<Block> {
 }
 
 pub(crate) fn note(base: u64, size: u64) {
-    if base == 0 || !TRACKING.load(Ordering::Relaxed) {
+    if base == 0 || !TRACKING.load(Ordering::Relaxed) || size < SMALL_BYTES && HAS_MANY.load(Ordering::Relaxed) {
         return;
     }
 
@@ -84,16 +85,17 @@ pub(crate) fn note(base: u64, size: u64) {
         crate::stack::uncached()
     });
     with_blocks(|blocks| {
-        let is_wanted = size >= SMALL_BYTES || blocks.len() < MANY_BLOCKS;
-        if is_wanted && blocks.insert(base, Block { base, size, stack }).is_none() {
+        if blocks.insert(base, Block { base, size, stack }).is_none() {
             noted_like(base).fetch_add(1, Ordering::Relaxed);
         }
+        HAS_MANY.store(blocks.len() >= MANY_BLOCKS, Ordering::Relaxed);
     });
 }
 
 /// Gives whether the block was known.
 pub(crate) fn forget(base: u64) -> bool {
     let remove = |blocks: &mut BTreeMap<u64, Block>| {
+        HAS_MANY.store(blocks.len() > MANY_BLOCKS, Ordering::Relaxed);
         blocks.remove(&base).inspect(|_| _ = noted_like(base).fetch_sub(1, Ordering::Relaxed))
     };
     base != 0 && noted_like(base).load(Ordering::Relaxed) > 0 && with_blocks(remove).flatten().is_some()

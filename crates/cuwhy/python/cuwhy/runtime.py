@@ -5,8 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from array import array
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -72,25 +71,17 @@ def value_words(value: Any) -> list[int]:
 
 
 @lru_cache(maxsize=None)
-def no_arguments(is_triton: bool) -> bytes:
-    return packed([name(""), is_triton, 0])
+def no_description() -> bytes:
+    return packed([name(""), False, 0])
 
 
-def launch_undescribed(launch: Callable[..., Any], *given: Any) -> Any:
-    """As in `launching(True, [])`, but quick enough for each kernel of a training step."""
-    LIBRARY.cuwhy_describe_launches(no_arguments(True), BUFFERS.answer)
+def launch_described(is_triton: bool, arguments: list[tuple[str, int, Any]], launch: Callable[..., Any], *given: Any) -> Any:
+    """Describes the launches that a call makes. Each argument has its name, its number of PTX parameters, and its value."""
+    words = [name(""), is_triton, len(arguments)]
+    for text, slots, value in arguments:
+        words += (name(text), slots, *value_words(value))
+    request(LIBRARY.cuwhy_describe_launches, words)
     try:
         return launch(*given)
     finally:
-        LIBRARY.cuwhy_describe_launches(no_arguments(False), BUFFERS.answer)
-
-
-@contextmanager
-def launching(is_triton: bool, arguments: Iterable[tuple[str, int, Any]]) -> Iterator[None]:
-    """Describes the launches inside. Each argument has its name, its number of PTX parameters, and its value."""
-    rows = [[name(text), slots, *value_words(value)] for text, slots, value in arguments]
-    request(LIBRARY.cuwhy_describe_launches, [name(""), is_triton, len(rows), *(word for row in rows for word in row)])
-    try:
-        yield
-    finally:
-        LIBRARY.cuwhy_describe_launches(no_arguments(False), BUFFERS.answer)
+        LIBRARY.cuwhy_describe_launches(no_description(), BUFFERS.answer)

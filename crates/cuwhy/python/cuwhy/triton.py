@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .runtime import launch_undescribed, launching
+from .runtime import launch_described
 from .settings import setting
 
 # A launcher takes the grid, the stream, the function, two kinds of metadata and two hooks, and then the arguments.
@@ -62,11 +62,9 @@ def set_up_launcher(driver: Any) -> None:
 
     def describe_and_launch(self: Any, *given: Any) -> Any:
         values = given[FIRST_ARGUMENT:]
-        if self.cuwhy_is_generated or len(values) != len(self.cuwhy_parameters):
-            return launch_undescribed(launch, self, *given)
-        arguments = [(*parameter, value) for parameter, value in zip(self.cuwhy_parameters, values)]
-        with launching(True, arguments):
-            return launch(self, *given)
+        is_known = not self.cuwhy_is_generated and len(values) == len(self.cuwhy_parameters)
+        arguments = [(*parameter, value) for parameter, value in zip(self.cuwhy_parameters, values)] if is_known else []
+        return launch_described(True, arguments, launch, self, *given)
 
     launcher.__init__, launcher.__call__ = initialize_and_note, describe_and_launch
 

@@ -17,9 +17,8 @@ def prepare_environment(_: Any) -> None:
     os.environ.update(
         # The usual cache holds machine code.
         TORCHINDUCTOR_CACHE_DIR=os.path.join(setting("cache_dir"), "torchinductor", kind),
-        # These two would launch kernels without telling what they are given.
-        TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER="0",
-        TORCHINDUCTOR_USE_STATIC_TRITON_LAUNCHER="0",
+        # This launcher does not tell what a kernel is given.
+        TORCHINDUCTOR_STATIC_LAUNCH_USER_DEFINED_TRITON_KERNELS="0",
     )
     # Without machine code to make, a worker takes longer to start than a kernel to compile.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
@@ -29,6 +28,9 @@ def prepare_environment(_: Any) -> None:
     os.environ.update(
         # Each tensor is then an allocation of its own, so an overflow by one element shows.
         PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync",
+        # These two would launch Inductor's own kernels without telling that they are Triton's.
+        TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER="0",
+        TORCHINDUCTOR_USE_STATIC_TRITON_LAUNCHER="0",
         # These would put kernels for a real GPU in place of some operators.
         TORCH_DISABLE_NATIVE_JIT="1",
         TORCH_DISABLE_NATIVE_AOT="1",

@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from ..runtime import launching
+from ..runtime import launch_described
 from ..settings import setting
 from ..sources import with_origin
 
@@ -87,7 +87,7 @@ def describing(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*given: Any, **named: Any) -> Any:
         names = {id(value): name for name, value in sys._getframe(1).f_locals.items()}
-        with launching(False, [(names.get(id(value), ""), 0, value) for value in (*given, *named.values())]):
-            return function(*given, **named)
+        arguments = [(names.get(id(value), ""), 0, value) for value in (*given, *named.values())]
+        return launch_described(False, arguments, lambda: function(*given, **named))
 
     return call
