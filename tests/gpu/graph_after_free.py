@@ -1,30 +1,43 @@
-"""Launches a graph after freeing its kernel's array, if it is given an argument."""
+"""Launches a graph again after a free. The argument says of what: nothing, unused, argument or loaded."""
 
-import ctypes
 import sys
+from ctypes import byref, c_size_t, c_uint64
 
-from numba import cuda
+from bare_driver import HEADER, allocate, call, get, launch, read
 
+PTX = """
+.visible .entry add(.param .u64 data, .param .u64 unused, .param .u64 is_used) {
+    .reg .b64 %d<3>; .reg .pred %p;
+    ld.param.u64 %d0, [data]; ld.param.u64 %d1, [unused]; ld.param.u64 %d2, [is_used];
+    red.global.add.u32 [%d0], 1;
+    setp.ne.u64 %p, %d2, 0; @%p red.global.add.u32 [%d1], 1;
+    ret;
+}
+.visible .entry follow(.param .u64 table) {
+    .reg .b64 %d<2>;
+    ld.param.u64 %d0, [table]; ld.global.u64 %d1, [%d0];
+    red.global.add.u32 [%d1], 1;
+    ret;
+}"""
 
-@cuda.jit
-def fill(data):
-    data[cuda.threadIdx.x] = 1
+module, stream = get("cuModuleLoadData", (HEADER + PTX).encode()), get("cuStreamCreate", 0)
+memory = {name: allocate(8) for name in ["nothing", "unused", "argument", "loaded", "table"]}
+for address in memory.values():
+    call("cuMemsetD8_v2", address, 0, c_size_t(8))
+call("cuMemcpyHtoD_v2", memory["table"], byref(memory["loaded"]), c_size_t(8))
 
+graph = c_uint64()
+call("cuStreamBeginCapture_v2", stream, 2)
+launch(get("cuModuleGetFunction", module, b"add"), 32, stream, memory["argument"], memory["unused"], c_uint64(0))
+launch(get("cuModuleGetFunction", module, b"follow"), 3, stream, memory["table"])
+call("cuStreamEndCapture", stream, byref(graph))
+runnable = get("cuGraphInstantiateWithFlags", graph, c_uint64(0))
+call("cuGraphDestroy", graph)
 
-def call(name, *arguments):
-    assert getattr(ctypes.CDLL("libcuda.so.1"), name)(*arguments) == 0
-
-
-stream, address = cuda.stream(), ctypes.c_uint64()
-call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(128))
-data = cuda.from_cuda_array_interface({"shape": (32,), "typestr": "<f4", "data": (address.value, False), "version": 2})
-handle, graph, runnable = ctypes.c_void_p(int(stream.handle)), ctypes.c_void_p(), ctypes.c_void_p()
-fill[1, 32, stream](data)
-call("cuStreamBeginCapture_v2", handle, 2)
-fill[1, 32, stream](data)
-call("cuStreamEndCapture", handle, ctypes.byref(graph))
-call("cuGraphInstantiateWithFlags", ctypes.byref(runnable), graph, ctypes.c_uint64(0))
-if sys.argv[1:]:
-    call("cuMemFree_v2", address)
-call("cuGraphLaunch", runnable, handle)
-stream.synchronize()
+call("cuGraphLaunch", runnable, stream)
+call("cuMemFree_v2", memory[sys.argv[1]])
+call("cuGraphLaunch", runnable, stream)
+call("cuStreamSynchronize", stream)
+call("cuGraphExecDestroy", runnable)
+assert read(memory["argument"], 1) + read(memory["loaded"], 1) == [64, 6]
+print("ok")

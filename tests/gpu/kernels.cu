@@ -7,6 +7,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <cuda_pipeline.h>
+#include <mma.h>
+
+namespace wmma = nvcuda::wmma;
 
 #define KERNEL(name) extern "C" __global__ void name(const int *in, int *out, int step)
 #define ID (blockIdx.x * 32 + threadIdx.x)
@@ -160,6 +163,32 @@ KERNEL(fault_under_lock) {
     atomicExch(&table[0], 0);
 }
 
+// A tile of 8 x 8 ints is as large as an array.
+KERNEL(last_row_of_tile) {
+    wmma::fragment<wmma::accumulator, 8, 8, 32, int> tile;
+    wmma::load_matrix_sync(tile, in, 8 + 4 * step, wmma::mem_row_major); //~ out-of-bounds
+    out[ID] = tile.x[0] + tile.x[1];
+}
+
+KERNEL(shared_tile) {
+    __shared__ __align__(32) int sums[64];
+    wmma::fragment<wmma::accumulator, 8, 8, 32, int> tile;
+    wmma::fill_fragment(tile, in[3]);
+    wmma::store_matrix_sync(sums + 8 * step, tile, 8, wmma::mem_col_major); //~ out-of-bounds
+    __syncthreads();
+    out[ID] = sums[32 + threadIdx.x];
+}
+
+// Only the first eight lanes' addresses count.
+KERNEL(matrix_rows) {
+    __shared__ __align__(16) int rows[32];
+    rows[threadIdx.x] = in[ID];
+    __syncthreads();
+    unsigned row = __cvta_generic_to_shared(rows + 4 * (threadIdx.x + step)), pair;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(pair) : "r"(row)); //~ out-of-bounds
+    out[ID] = pair;
+}
+
 #define ENTRY(name) {#name, name}
 const struct {
     const char *name;
@@ -170,7 +199,8 @@ const struct {
     ENTRY(odd_address),      ENTRY(device_variable),   ENTRY(constant_variable), ENTRY(shared_neighbour),
     ENTRY(dynamic_shared),   ENTRY(shared_argument),   ENTRY(local_argument),   ENTRY(local_neighbour),
     ENTRY(past_heap_block),  ENTRY(freed_heap_block),  ENTRY(inner_free),       ENTRY(async_copy),
-    ENTRY(failed_assertion), ENTRY(deep_recursion),    ENTRY(fault_under_lock),
+    ENTRY(failed_assertion), ENTRY(deep_recursion),    ENTRY(fault_under_lock), ENTRY(last_row_of_tile),
+    ENTRY(shared_tile),      ENTRY(matrix_rows),
 };
 
 int main(int argc, char **argv) {

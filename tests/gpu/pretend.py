@@ -12,4 +12,5 @@ ctypes.CDLL("libcuda.so.1")
 os.environ["CUWHY_SETTINGS"] = own
 warnings.simplefilter("ignore")
 sys.argv = sys.argv[1:]
+sys.path.insert(0, os.path.dirname(sys.argv[0]))
 runpy.run_path(sys.argv[0], run_name="__main__")

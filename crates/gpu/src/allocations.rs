@@ -1,17 +1,17 @@
 //! All the memory that kernels may use.
 //!
-//! An allocation is followed by a gap, so that a pointer to its end is not the start of another. When the program
-//! frees one it is held back for a while, so that a stale pointer does not lead into a new one.
+//! An allocation is followed by a gap, so that a pointer to its end is not the start of another. One that the
+//! program has freed stays listed while it is in [`Quarantine`].
 
-use crate::driver::{cu, in_context};
+use crate::driver::device_bytes;
+use crate::quarantine::{Freed, HELD_COUNT, Quarantine, Wait};
 use instrument::device::{Claim, Object};
 use model::{Allocation, HostCall, MemoryKind, Write};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use runtime::replay::Queue;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 pub const GAP: u64 = 256;
-const QUARANTINE_BYTES: u64 = 256 << 20;
-const QUARANTINE_COUNT: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -34,8 +34,8 @@ pub struct Held {
     pub freed_at: u32,
     /// The program has left the freeing to a graph.
     excused: bool,
-    /// A kernel that has been given it in a graph.
-    graph_kernel: Option<String>,
+    /// See [`Freed::may_be_reused`].
+    pub may_be_reused: bool,
 }
 
 impl Held {
@@ -65,29 +65,19 @@ impl Held {
     }
 }
 
-/// Memory that the program has freed and the driver has not.
-struct Quarantined {
-    base: u64,
-    bytes: u64,
-    origin: Origin,
-    context: u64,
-    /// For a free in stream order: the event after which nothing uses it.
-    pending: Option<u64>,
-}
-
 #[derive(Default)]
 pub struct Allocations {
     held: BTreeMap<u64, Held>,
     /// Counts the changes that kernels must see.
     pub version: u64,
-    quarantine: VecDeque<Quarantined>,
-    quarantined_bytes: u64,
-    /// The latest that the driver has been given back. Their addresses may be in other use, so kernels do not see them.
+    pub quarantine: Quarantine,
+    /// The latest that have left that. Their addresses may be in other use, so kernels do not see them.
     released: VecDeque<Held>,
     /// What was still owed when its context ended.
     pub abandoned: Vec<Allocation>,
-    /// Kernels in graphs that were given memory which has since been freed. Their bounds still admit it.
-    pub stale_graph_kernels: BTreeSet<String>,
+    /// How many the program has freed, and the first launch after the latest.
+    pub frees: u64,
+    pub latest_free: u32,
 }
 
 impl Allocations {
@@ -120,9 +110,11 @@ impl Allocations {
             .map(|it| it.1)
     }
 
-    /// For an address that a kernel has been refused.
-    pub fn released_at(&self, address: u64) -> Option<&Held> {
-        self.released.iter().find(|held| (held.allocation.base..held.end()).contains(&address))
+    /// As [`Allocations::nearest`], for a launch that may have been made before the memory was freed or used again.
+    pub fn nearest_for(&self, address: u64, launch: u32) -> Option<&Held> {
+        let earlier = || self.released.iter().filter(|held| (held.allocation.base..=held.end()).contains(&address));
+        let in_use = earlier().take_while(|held| held.freed_at > launch).last();
+        in_use.or_else(|| self.nearest(address)).or_else(|| earlier().next())
     }
 
     /// No address outside this is in or beside any allocation.
@@ -138,12 +130,12 @@ impl Allocations {
     }
 
     /// Whatever it overlaps must have gone.
-    pub fn insert(&mut self, allocation: Allocation, origin: Origin, context: u64) {
+    pub fn insert(&mut self, allocation: Allocation, origin: Origin, context: u64) -> &mut Held {
         self.remove_within(allocation.base, allocation.size);
-        self.held.insert(
-            allocation.base,
-            Held { allocation, origin, context, freed_at: Object::LIVE, excused: false, graph_kernel: None },
-        );
+        let base = allocation.base;
+        let held = Held { allocation, origin, context, freed_at: Object::LIVE, excused: false, may_be_reused: false };
+        self.held.remove(&base);
+        self.held.entry(base).or_insert(held)
     }
 
     /// Graphs reuse addresses among their allocations, so foreign ranges that overlap are joined.
@@ -174,8 +166,7 @@ impl Allocations {
 
     pub fn forget(&mut self, is_gone: impl Fn(Origin, u64) -> bool) {
         self.held.retain(|_, held| !is_gone(held.origin, held.context));
-        self.quarantine.retain(|entry| !is_gone(entry.origin, entry.context));
-        self.quarantined_bytes = self.quarantine.iter().map(|entry| entry.bytes).sum();
+        self.quarantine.forget(is_gone);
         self.version += 1;
     }
 
@@ -183,52 +174,28 @@ impl Allocations {
         self.held.entry(base).and_modify(|held| held.excused = true);
     }
 
-    pub fn note_graph_argument(&mut self, pointer: u64, kernel: &str) {
-        if let Some(object) = self.live_object(pointer) {
-            self.held.entry(object.base).and_modify(|held| held.graph_kernel = Some(kernel.to_owned()));
-        }
-    }
-
     pub fn note_write(&mut self, base: u64, write: Write) {
         self.held.entry(base).and_modify(|held| held.allocation.record(write));
     }
 
-    /// `next_launch` is the first that must not use the allocation.
-    pub fn quarantine(&mut self, base: u64, call: HostCall, next_launch: u32, pending: Option<u64>) {
+    /// `next_launch` is the first that must not use the allocation. `queue` is that of a free in stream order.
+    pub fn free(&mut self, base: u64, call: HostCall, next_launch: u32, queue: Option<Queue>) {
         let Some(held) = self.held.get_mut(&base).filter(|held| held.is_live()) else { return };
         (held.allocation.freed, held.freed_at) = (Some(call), next_launch);
-        self.stale_graph_kernels.extend(held.graph_kernel.take());
-        let (bytes, origin, context) = (held.allocation.size, held.origin, held.context);
-        self.quarantine.push_back(Quarantined { base, bytes, origin, context, pending });
-        self.quarantined_bytes += bytes;
-        self.version += 1;
-        while (self.quarantined_bytes > QUARANTINE_BYTES || self.quarantine.len() > QUARANTINE_COUNT)
-            && self.release_oldest(false)
-        {}
+        (self.frees, self.latest_free) = (self.frees + 1, next_launch);
+        let Held { origin, context, may_be_reused, .. } = *held;
+        let (bytes, wait) = (held.allocation.size, queue.map_or(Wait::Nothing, Wait::Stream));
+        let released = self.quarantine.add(Freed { base, bytes, origin, context, wait, may_be_reused }, device_bytes());
+        self.retire(released);
     }
 
-    /// Gives the driver back what the program has freed. `waits` for streams that may still use some of it.
-    pub fn release_quarantine(&mut self, waits: bool) {
-        while self.release_oldest(waits) {}
-    }
-
-    fn release_oldest(&mut self, waits: bool) -> bool {
-        let is_due = |event: u64| if waits { cu!(cuEventSynchronize(event)) } else { cu!(cuEventQuery(event)) } != Err(runtime::Status::NOT_READY);
-        if !self.quarantine.front().is_some_and(|oldest| oldest.pending.is_none_or(is_due)) {
-            return false;
+    /// Keeps only the story of allocations whose addresses may now be in other use.
+    pub fn retire(&mut self, bases: impl IntoIterator<Item = u64>) {
+        for held in bases.into_iter().filter_map(|base| self.held.remove(&base)) {
+            self.released.truncate(HELD_COUNT);
+            self.released.push_front(held);
         }
-        let Some(Quarantined { base, bytes, origin, context, pending }) = self.quarantine.pop_front() else {
-            return false;
-        };
-        self.quarantined_bytes -= bytes;
-        let _ = in_context(context, || {
-            pending.map_or(Ok(()), |event| cu!(cuEventDestroy_v2(event)))?;
-            if origin == Origin::Host { cu!(cuMemFreeHost(base)) } else { cu!(cuMemFree_v2(base)) }
-        });
-        self.released.truncate(QUARANTINE_COUNT);
-        self.held.remove(&base).into_iter().for_each(|held| self.released.push_front(held));
         self.version += 1;
-        true
     }
 }
 
@@ -239,7 +206,7 @@ mod tests {
     fn with(ranges: &[(u64, u64)]) -> Allocations {
         let mut all = Allocations::default();
         ranges.iter().for_each(|&(base, size)| {
-            all.insert(Allocation::new(base, size, MemoryKind::Device, None), Origin::Device, 1)
+            all.insert(Allocation::new(base, size, MemoryKind::Device, None), Origin::Device, 1);
         });
         all
     }
@@ -255,9 +222,22 @@ mod tests {
     #[test]
     fn freed_memory_stays_listed_for_later_launches_to_trip_on() {
         let mut all = with(&[(1024, 256)]);
-        all.quarantine(1024, HostCall::default(), 7, None);
+        all.free(1024, HostCall::default(), 7, None);
         assert!(all.live_object(1024).is_none());
         assert_eq!(all.objects().map(|object| object.freed_at).collect::<Vec<_>>(), [7]);
+    }
+
+    #[test]
+    fn a_launch_is_explained_with_the_allocation_that_it_was_given() {
+        let mut all = Allocations::default();
+        for (size, next_launch) in [(100, 3), (200, 6)] {
+            all.insert(Allocation::new(1024, size, MemoryKind::Device, None), Origin::Device, 1);
+            all.free(1024, HostCall::default(), next_launch, None);
+            all.retire([1024]);
+        }
+        all.insert(Allocation::new(1024, 300, MemoryKind::Device, None), Origin::Device, 1);
+        let size_for = |launch| all.nearest_for(1030, launch).unwrap().allocation.size;
+        assert_eq!([2, 3, 5, 6].map(size_for), [100, 200, 200, 300]);
     }
 
     #[test]

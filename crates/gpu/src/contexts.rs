@@ -19,7 +19,7 @@ const TABLE_SPACE: u64 = 16 << 20;
 
 pub struct Context {
     stream: u64,
-    pub control_at: u64,
+    control_at: u64,
     control: Control,
     /// The host's address of [`Control::alarm`].
     alarm: u64,
@@ -136,6 +136,11 @@ impl Context {
         let arguments = [(&list).word()];
         cu!(cuLaunchKernel(kernel, 1u64, 1u64, 1u64, 1u64, 1u64, 1u64, 0u64, self.stream, &arguments, 0u64))?;
         Ok(device::words_of(&self.read(list, bytes)?).collect())
+    }
+
+    /// What a launch of this number is told besides its bounds.
+    pub fn header(&self, number: u32) -> device::Launch {
+        device::Launch { control: self.control_at, number, stack: self.stack.min(i32::MAX as u64) as u32 }
     }
 
     pub fn alarm(&self) -> Alarm {

@@ -132,6 +132,13 @@ pub fn device_attribute(attribute: u64) -> u64 {
     get!(cuDeviceGetAttribute(attribute, get!(cuCtxGetDevice()).unwrap_or(0))).unwrap_or(0)
 }
 
+/// The memory of the device that was current when this was first asked.
+pub fn device_bytes() -> u64 {
+    static BYTES: LazyLock<u64> =
+        LazyLock::new(|| get!(cuDeviceTotalMem_v2(get!(cuCtxGetDevice()).unwrap_or(0))).unwrap_or(0));
+    *BYTES
+}
+
 pub fn is_capturing(stream: u64) -> bool {
     let mut status = 0u64;
     cu!(cuStreamIsCapturing(stream, &mut status)).is_err() || status != 0

@@ -22,6 +22,10 @@ pub struct Launch {
     pub call: Option<HostCall>,
     /// The user has not filtered it out.
     pub heard: bool,
+    /// For a node of a graph: the objects that its arguments pointed into.
+    pub given: Vec<instrument::device::Object>,
+    /// The launch of the graph before which its node was given this number.
+    pub graph: Option<HostCall>,
 }
 
 #[derive(Default)]

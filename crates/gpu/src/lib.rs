@@ -6,15 +6,18 @@
 
 mod allocations;
 mod calls;
+mod compile;
 mod contexts;
 mod driver;
 mod findings;
+mod graphs;
 mod intercept;
 mod launches;
 mod lifetime;
 mod modules;
 mod peek;
 mod python;
+mod quarantine;
 mod replays;
 mod state;
 

@@ -7,7 +7,7 @@ use runtime::shape::{Demands, volume};
 use runtime::{Shape, Status};
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 const MOST_THREADS: u64 = 0;
 const STATIC_SHARED_BYTES: u64 = 1;
@@ -72,7 +72,7 @@ impl Handle {
     }
 
     /// The `CUfunction` in the current context for a result of [`Handle::find`].
-    fn in_context(self, function: u64) -> Answer<u64> {
+    pub fn in_context(self, function: u64) -> Answer<u64> {
         if matches!(self, Handle::Library(_)) { get!(cuKernelGetFunction(function)) } else { Ok(function) }
     }
 
@@ -90,9 +90,18 @@ pub struct Module {
     pub context: u64,
     pub original: Arc<ptx::Module>,
     pub checked: instrument::Checked,
+    pub most_registers: Option<u32>,
+    /// The kernels that get a module of their own when the program asks for them, by name.
+    pub left_out: FxHashMap<String, OnceLock<Answer<Handle>>>,
+    /// For such a module: the one that the program has loaded.
+    pub whole: Option<Weak<Module>>,
 }
 
 impl Module {
+    pub fn whole(&self) -> Option<Arc<Module>> {
+        self.whole.as_ref()?.upgrade()
+    }
+
     /// Whether a copy of a variable takes its bytes from the GPU. The compiler's strings never change, and a table of
     /// addresses is right only as the emulator has filled it.
     pub fn is_data(&self, name: &str) -> bool {
@@ -125,6 +134,11 @@ pub struct Kernel {
 impl Kernel {
     pub fn plan(&self) -> &instrument::Kernel {
         &self.module.checked.kernels[&self.name]
+    }
+
+    /// Its `CUfunction` in the current context.
+    pub fn function(&self) -> Answer<u64> {
+        self.module.handle.in_context(self.function)
     }
 
     /// Gives the lean form what the program has allowed the full one, if the launch needs it.
@@ -204,10 +218,6 @@ pub struct Modules {
 }
 
 impl Modules {
-    pub fn is_checked(&self, address: u64) -> bool {
-        self.checked.iter().any(|module| module.handle.address() == address)
-    }
-
     /// Handles may be given out again after this.
     pub fn forget(&mut self, is_gone: impl Fn(Handle, u64) -> bool) {
         self.checked.retain(|module| !is_gone(module.handle, module.context));

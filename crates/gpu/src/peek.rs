@@ -37,6 +37,13 @@ pub fn set_word(address: u64, value: u64) {
     }
 }
 
+pub fn set_half(address: u64, value: u32) {
+    if address != 0 {
+        // SAFETY: see the module.
+        unsafe { (address as *mut u32).write_unaligned(value) }
+    }
+}
+
 /// The file that is mapped at an address.
 pub fn file_at(address: u64) -> Option<String> {
     // SAFETY: `Dl_info` is plain data, which `dladdr` fills in.

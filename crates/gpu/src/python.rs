@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::{lifetime, peek};
-use model::{Passed, Words};
+use model::{HostCall, Passed, Words};
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -22,6 +22,14 @@ pub fn has_tensors() -> bool {
 
 pub fn passed() -> Option<Arc<Passed>> {
     PASSED.try_with(|passed| passed.borrow().clone()).ok().flatten()
+}
+
+/// Inductor launches the kernels that it has written from C++, so the script does not say that they are Triton's.
+pub fn described(mut launch: HostCall, kernel: &str) -> HostCall {
+    if launch.passed.is_none() && has_tensors() && kernel.starts_with("triton_") {
+        launch.passed = Some(Arc::new(Passed { is_triton: true, arguments: Vec::new() }));
+    }
+    launch
 }
 
 /// The address of the next word.

@@ -5,11 +5,11 @@ use crate::calls::driver_range;
 use crate::contexts::Context;
 use crate::driver::{Answer, Unrestricted, current_context};
 use crate::findings::{Findings, calling_file};
+use crate::graphs::Graphs;
 use crate::launches::{Launch, Launches};
 use crate::lifetime;
 use crate::modules::{Handle, Kernel, Module, Modules, Resolved, is_vendors};
 use crate::replays::{Pending, Replays};
-use instrument::device;
 use model::{Allocation, HostCall, MemoryKind};
 use report::{Cause, Event, Incomplete, Reporter};
 use runtime::replay::Queue;
@@ -24,6 +24,7 @@ pub struct State {
     pub allocations: Allocations,
     pub modules: Modules,
     pub launches: Launches,
+    pub graphs: Graphs,
     /// Those in which a checked kernel has been launched.
     pub contexts: FxHashMap<u64, Context>,
     /// For the first context in use, if a check needs them. An error stays, so that they are not tried again.
@@ -41,8 +42,17 @@ pub struct Prepared {
 
 impl State {
     pub fn new(reporter: &'static Reporter) -> Self {
-        let (allocations, modules, launches, contexts, met) = Default::default();
-        State { findings: Findings::new(reporter), allocations, modules, launches, contexts, replays: None, met }
+        let (allocations, modules, launches, graphs, contexts, met) = Default::default();
+        State {
+            findings: Findings::new(reporter),
+            allocations,
+            modules,
+            launches,
+            graphs,
+            contexts,
+            replays: None,
+            met,
+        }
     }
 
     pub fn add_module(&mut self, module: Module) {
@@ -64,6 +74,7 @@ impl State {
         self.allocations.forget(|_, owner| owner == context);
         self.modules.forget(|handle, owner| matches!(handle, Handle::Module(_)) && owner == context);
         self.contexts.remove(&context);
+        self.graphs.forget_context(context);
         if self.replays().is_some_and(|replays| replays.context == context) {
             self.catch_up(true);
             self.replays = None;
@@ -117,7 +128,11 @@ impl State {
             Entry::Vacant(entry) => entry.insert(Context::new()?),
         };
         context.provide_for(module)?;
-        if !context.variables.contains_key(&module.handle.address()) {
+        // The host can pass a kernel the address of a variable that it does not name.
+        for module in module.whole().iter().chain([module]) {
+            if context.variables.contains_key(&module.handle.address()) {
+                continue;
+            }
             let mut changeable = Vec::new();
             for (&index, base) in module.checked.globals.iter().zip(context.variable_addresses(module)?) {
                 allocations.insert(variable(module, index, base), Origin::Variable(module.handle.address()), current);
@@ -139,9 +154,11 @@ impl State {
         let find = |pointer| allocations.live_object(pointer);
         let may_be_lean = kernel.plan().lean_form(arguments, find).is_some();
         let number = self.launches.take_number();
-        let launch =
-            device::Launch { control: context.control_at, number, stack: context.stack.min(i32::MAX as u64) as u32 };
-        Ok(Prepared { number, last_argument: kernel.plan().last_argument(launch, arguments, find), may_be_lean })
+        Ok(Prepared {
+            number,
+            last_argument: kernel.plan().last_argument(context.header(number), arguments, find),
+            may_be_lean,
+        })
     }
 
     /// Keeps a launch that is about to be submitted. One without a queue goes into a graph.
@@ -154,11 +171,9 @@ impl State {
             }
             _ => None,
         };
-        if queue.is_none() && launch.heard {
-            let kernel = &launch.kernel;
-            for pointer in kernel.plan().pointers(&launch.arguments) {
-                self.allocations.note_graph_argument(pointer, &kernel.spoken_name);
-            }
+        if queue.is_none() {
+            let pointers = launch.kernel.plan().pointers(&launch.arguments);
+            launch.given = pointers.filter_map(|pointer| self.allocations.live_object(pointer)).collect();
         }
         self.launches.file(launch, queue.is_none());
         pending

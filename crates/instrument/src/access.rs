@@ -22,13 +22,15 @@ pub struct CheckedAccess<'a> {
     pub bytes: u32,
     /// `cp.async` may read less than it writes: the count, or a predicate that makes it none.
     pub fewer: Option<&'a Operand>,
+    /// `%cw_further` is added to its address.
+    pub is_further: bool,
 }
 
 pub enum Touches<'a> {
     Nothing,
     Checked(Vec<CheckedAccess<'a>>),
     /// A whole warp or the hardware makes the access, so one thread's part cannot be dropped.
-    Unchecked,
+    Jointly,
 }
 
 pub fn space_of(instruction: &Instruction) -> Option<Space> {
@@ -39,7 +41,7 @@ pub fn touches(instruction: &Instruction) -> Touches<'_> {
     let at = |index: usize, direction, space, bytes| match instruction.operands.get(index)? {
         Operand::Address { base, offset } => {
             let base = base.as_deref().unwrap_or("0");
-            Some(CheckedAccess { direction, space, base, offset: *offset, bytes, fewer: None })
+            Some(CheckedAccess { direction, space, base, offset: *offset, bytes, fewer: None, is_further: false })
         }
         _ => None,
     };
@@ -71,5 +73,5 @@ pub fn touches(instruction: &Instruction) -> Touches<'_> {
         Unit::AsyncCopy => copy(),
         _ => None,
     };
-    accesses.map_or(Touches::Unchecked, Touches::Checked)
+    accesses.map_or(Touches::Jointly, Touches::Checked)
 }

@@ -83,9 +83,9 @@ impl<'a> CallGraph<'a> {
         self.by_name.get(name).copied().filter(|&index| self.module.functions[index].body.is_some())
     }
 
-    /// Whether this declares one of the named functions of the driver.
-    pub fn is_external(&self, function: &Function, names: &[&str]) -> bool {
-        names.contains(&function.name.as_str()) && self.definition(&function.name).is_none()
+    /// Whether the module declares the driver's `malloc` or `free`.
+    pub fn uses_heap(&self) -> bool {
+        ["malloc", "free"].iter().any(|name| self.by_name.contains_key(name) && self.definition(name).is_none())
     }
 
     fn called_from(&self, caller: usize) -> BTreeSet<usize> {

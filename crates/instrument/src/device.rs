@@ -82,6 +82,15 @@ pub struct Object {
 impl Object {
     pub const LIVE: u32 = u32::MAX;
 
+    pub fn extent(self) -> std::ops::RangeInclusive<u64> {
+        self.base..=self.base + self.size
+    }
+
+    /// Whether an address is in it or at its end.
+    pub fn holds(self, address: u64) -> bool {
+        self.extent().contains(&address)
+    }
+
     fn is_claimed_by(self, pointer: u64) -> bool {
         self.base == pointer && self.claim == Claim::Whole
     }
@@ -102,6 +111,15 @@ pub struct Launch {
     pub number: u32,
     /// The stack that the program allows each thread, in bytes.
     pub stack: u32,
+}
+
+impl Launch {
+    /// Its share of the added argument.
+    pub const BYTES: usize = argument::WINDOWS;
+
+    pub fn number_in(last_argument: &[u8]) -> u32 {
+        word_at(last_argument, argument::LAUNCH) as u32
+    }
 }
 
 impl Window {

@@ -10,15 +10,17 @@ pub mod device;
 mod emit;
 mod flatten;
 mod operands;
+mod parts;
 mod provenance;
 mod variables;
 
 pub use access::Direction;
+pub use parts::Part;
 pub use variables::Variable;
 
 use calls::CallGraph;
 use ptx::{Function, Module, Space};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::ops::Range;
@@ -112,6 +114,7 @@ pub enum Root {
 
 #[derive(Default)]
 pub struct Options {
+    pub part: Part,
     /// Caps for the kernels that it names.
     pub register_limits: FxHashMap<String, u32>,
     /// Notes the [`device::FirstNan`].
@@ -128,14 +131,20 @@ pub fn instrument(original: &Module, options: &Options) -> Result<Checked, Strin
         ..Checked::default()
     };
     checked.variables.extend(original.variables.iter().filter_map(|variable| Variable::declared(variable, None)));
-    let in_table = |variable: &Variable| matches!(variable.space, Space::Global | Space::Const);
+    let surroundings = options.part.surroundings(original);
+    let present: FxHashSet<&str> = surroundings.variables.iter().map(|variable| variable.name.as_str()).collect();
+    let in_table = |own: &Variable| matches!(own.space, Space::Global | Space::Const) && present.contains(&*own.name);
     checked.globals = (0..checked.variables.len()).filter(|&index| in_table(&checked.variables[index])).collect();
-    checked.uses_heap = original.functions.iter().any(|function| calls.is_external(function, &["malloc", "free"]));
+    checked.uses_heap = calls.uses_heap();
 
     let shared = emit::Surroundings::new(original, &calls, &checked.variables, options.screens_floats);
     let mut unchecked = Vec::new();
     let mut functions = Vec::new();
-    for index in 0..original.functions.len() {
+    for (index, function) in original.functions.iter().enumerate() {
+        if !options.part.has_function(original, function) {
+            unchecked.push(BTreeSet::new());
+            continue;
+        }
         let (forms, skipped) = emit::function(&shared, index, &mut checked);
         for mut form in forms {
             if let Some(limit) = options.register_limits.get(&form.name) {
@@ -151,29 +160,22 @@ pub fn instrument(original: &Module, options: &Options) -> Result<Checked, Strin
             kernel.unchecked.extend(calls.reachable(index).into_iter().flat_map(|other| unchecked[other].clone()));
         }
     }
-    checked.text = assemble(original, functions, &calls, &checked);
+    checked.text = assemble(surroundings, functions, &calls, &checked);
     Ok(checked)
 }
 
 /// Debug information is left out: findings are explained from the original module.
-fn assemble(original: &Module, functions: Vec<Function>, calls: &CallGraph, checked: &Checked) -> String {
-    let architecture = original.target.iter().find_map(|word| {
+fn assemble(mut module: Module, functions: Vec<Function>, calls: &CallGraph, checked: &Checked) -> String {
+    let architecture = module.target.iter().find_map(|word| {
         word.strip_prefix("sm_")?.trim_end_matches(|c: char| c.is_ascii_alphabetic()).parse::<u32>().ok()
     });
-    let mut target: Vec<_> = original.target.iter().filter(|word| *word != "debug").cloned().collect();
     if architecture < Some(LEAST_ARCHITECTURE) {
-        target = vec![format!("sm_{LEAST_ARCHITECTURE}")];
+        module.target = vec![format!("sm_{LEAST_ARCHITECTURE}")];
     }
-    let mut module = Module {
-        version: original.version.max(LEAST_VERSION),
-        target,
-        variables: original.variables.clone(),
-        aliases: original.aliases.clone(),
-        pragmas: original.pragmas.clone(),
-        ..Module::default()
-    };
-    let support = device::support(checked.uses_heap, architecture >= Some(90), &last_definitions(calls, checked));
+    module.version = module.version.max(LEAST_VERSION);
     let defined = |name: &str| functions.iter().any(|function| function.name == name);
+    let last = last_definitions(calls.address_taken().filter(|function| defined(&function.name)), checked);
+    let support = device::support(checked.uses_heap, architecture >= Some(90), &last);
     let declarations = support.iter().filter(|function| !function.is_kernel && !defined(&function.name));
     module.functions.extend(declarations.map(|function| Function { body: None, ..function.clone() }));
     module.functions.extend(functions);
@@ -182,11 +184,11 @@ fn assemble(original: &Module, functions: Vec<Function>, calls: &CallGraph, chec
 }
 
 /// The support code that names the module's own functions and variables.
-fn last_definitions(calls: &CallGraph, checked: &Checked) -> String {
+fn last_definitions<'a>(callable: impl Iterator<Item = &'a Function>, checked: &Checked) -> String {
     let mut text = ".func (.reg .b32 known) __cuwhy_callable(.reg .b64 target) {
         .reg .pred same; .reg .b64 address; mov.u32 known, 0;"
         .to_owned();
-    for Function { name, .. } in calls.address_taken() {
+    for Function { name, .. } in callable {
         let _ = write!(text, "mov.u64 address, {name}; setp.eq.u64 same, address, target; @same mov.u32 known, 1;");
     }
     let _ = write!(

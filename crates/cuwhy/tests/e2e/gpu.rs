@@ -43,14 +43,23 @@ mod tools {
     }
 
     #[test]
-    #[ignore = "needs Numba"]
-    fn a_graph_that_outlives_its_memory_is_named() {
-        for (arguments, is_named) in [(&[][..], false), (&["free"], true)] {
-            let outcome = on_gpu_with(&Place::new("gpu-graph"), &[], "tests/gpu/graph_after_free.py", arguments);
-            let unchecked = outcome.report["blind_spots"].to_string();
-            assert_eq!(unchecked.contains("a graph still runs `fill`"), is_named, "{}", outcome.stderr);
-            assert_eq!(outcome.report["complete"], true, "{}", outcome.stderr);
+    #[ignore = "needs Python"]
+    fn a_graph_faults_on_memory_that_was_freed_after_it_was_built() {
+        let run = |freed| on_gpu_with(&Place::new("gpu-graph"), &[], "tests/gpu/graph_after_free.py", &[freed]);
+        for freed in ["nothing", "unused"] {
+            assert_eq!(run(freed).clean("ok\n").report["blind_spots"], serde_json::json!([]));
         }
+        for freed in ["argument", "loaded"] {
+            run(freed).exits(FOUND).finds(&["use-after-free"]).says("it runs in the graph that is launched");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs Python"]
+    fn a_module_that_is_compiled_in_parts_is_one_to_the_program() {
+        let run = |threads| on_gpu_with(&Place::new("gpu-parts"), &[], "tests/gpu/many_kernels.py", &[threads]);
+        run("32").clean("ok\n");
+        run("33").exits(FOUND).finds(&["out-of-bounds"]).says("`fill7`");
     }
 
     #[test]

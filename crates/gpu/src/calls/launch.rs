@@ -6,10 +6,8 @@ use crate::launches::Launch;
 use crate::modules::{Kernel, Resolved};
 use crate::{peek, state};
 use model::{HostFaultKind, RefusedLaunch};
-use report::Event;
 use runtime::replay::{Queue, Step};
 use runtime::{Shape, Status};
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A launch as the program describes it.
 struct Request {
@@ -57,7 +55,8 @@ impl Request {
     }
 
     /// `submit` passes the launch on with a function and, for a checked kernel, new argument pointers.
-    fn run(&self, call: &Call, submit: impl Fn(u64, Option<u64>) -> Answer) -> Answer {
+    /// Gives the launch's number, if it is checked.
+    fn run(&self, call: &Call, submit: impl Fn(u64, Option<u64>) -> Answer) -> Answer<Option<u32>> {
         let is_lasting = self.queue.is_none();
         if !is_lasting {
             state().admit_launch(|state| checks::skipped_launch(state.modules.resolve(self.function).name()))?;
@@ -72,7 +71,7 @@ impl Request {
                     replays.tell(Step::Work(queue));
                 })
             });
-            return Ok(());
+            return Ok(None);
         };
         let prepared = state().prepare(kernel, &arguments)?;
         let starts = kernel.plan().params.iter().map(|place| arguments[place.start..].word());
@@ -87,6 +86,8 @@ impl Request {
             context,
             call: None,
             heard: true,
+            given: Vec::new(),
+            graph: None,
         };
         // It is filed first, as another thread may come upon its fault before this one goes on.
         let pending = state().file(launch, self.queue);
@@ -99,9 +100,9 @@ impl Request {
             refreshed.and_then(|()| submit(self.function))
         };
         // Taking the stack is slow, and by now the GPU has its work.
-        let place = submitted.is_ok().then(|| call.place());
+        let place = submitted.is_ok().then(|| crate::python::described(call.place(), &kernel.name));
         state().launched(number, place, pending, is_lasting);
-        submitted.map_err(|status| self.refused(call, &resolved, status))
+        submitted.map(|()| Some(number)).map_err(|status| self.refused(call, &resolved, status))
     }
 
     fn refused(&self, call: &Call, resolved: &Resolved, status: Status) -> Status {
@@ -119,6 +120,7 @@ impl Request {
             Some(pointers) => call.forward_with(&[(function_at, function), (pointers_at, pointers), (extra_at, 0)]),
             None => call.forward(),
         })
+        .map(drop)
     }
 }
 
@@ -181,31 +183,19 @@ pub fn node(call: &Call) -> Answer {
     // The function may be given as a `CUkernel` further on instead.
     let function = if field(0) == 0 && length > 56 { field(56) } else { field(0) };
     let shape = shape(|field| peek::half(given + start + 8 + 4 * field as u64));
-    Request { function, shape, pointers: field(40), extra: field(48), queue: None }.run(call, |_, pointers| {
+    let request = Request { function, shape, pointers: field(40), extra: field(48), queue: None };
+    let number = request.run(call, |_, pointers| {
         let Some(pointers) = pointers else { return call.forward() };
         let mut copy: Vec<u64> = instrument::device::words_of(&peek::bytes(given, length)).collect();
         copy[start as usize / 8 + 5..][..2].copy_from_slice(&[pointers, 0]);
         call.forward_with(&[(index, copy.as_slice().word())])
-    })
-}
-
-/// A graph's kernels must see the allocations made since it was built.
-pub fn graph(call: &Call) -> Answer {
-    if !is_capturing(call.stream(call.get(1))) {
+    })?;
+    if name.starts_with("cuGraphExec") {
         let mut state = state();
-        state.admit_launch(|_| checks::skipped_graph())?;
-        state.refresh_table()?;
-        state.lose_track();
-        for kernel in std::mem::take(&mut state.allocations.stale_graph_kernels) {
-            state.findings.reporter.send(Event::BlindSpot(format!(
-                "whether a graph still runs `{kernel}` on memory that was freed after it was built; the emulator checks that"
-            )));
-        }
-        let pulse = state.findings.reporter.pulse();
-        pulse.begin_launch("a graph", 0);
-        pulse.replayed.graph_launches.fetch_add(1, Relaxed);
+        let launch = number.and_then(|number| state.launches.by_number.get(&number).cloned());
+        state.graphs.replace(call.get(0), call.get(1), launch);
     }
-    call.forward().map_err(|status| call.failed(status))
+    Ok(())
 }
 
 /// Hides the added argument from a program that counts a kernel's.

@@ -2,47 +2,73 @@
 
 use super::{Call, driver_range, sticky};
 use crate::allocations::{GAP, Origin};
-use crate::driver::{Answer, Unrestricted, cu, current_context, get, is_capturing, mark};
+use crate::driver::{Answer, Unrestricted, cu, current_context, get, is_capturing};
 use crate::{peek, state};
 use model::{Allocation, HostFaultKind, MemoryKind};
 use runtime::Status;
-use runtime::replay::Step;
+use runtime::replay::{Queue, Step};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The program has chosen a pool for `cudaMallocAsync`, so spare memory may be from the wrong one.
+static HAS_OWN_POOL: AtomicBool = AtomicBool::new(false);
+
+/// Takes spare memory in place of asking the driver, and says whether there was any.
+fn reuse(call: &Call, queue: Queue) -> bool {
+    let allocations = &mut state().allocations;
+    let base = allocations.quarantine.reuse(current_context(), queue, call.get(1));
+    base.inspect(|&base| peek::set_word(call.get(0), base));
+    allocations.retire(base);
+    base.is_some()
+}
+
+fn release_quarantine(call: &Call, waits: bool) {
+    let (allocations, _unrestricted) = (&mut state().allocations, Unrestricted::new());
+    let released = allocations.quarantine.release(current_context(), waits, |queue| call.queue(queue.stream) == queue);
+    allocations.retire(released);
+}
 
 pub fn allocate(call: &Call) -> Answer {
+    let queue = match call.hook.name {
+        "cuMemAllocAsync" => Some(call.queue(call.get(2))),
+        "cuMemAllocFromPoolAsync" => Some(call.queue(call.get(3))),
+        _ => None,
+    };
     let (kind, origin) = match call.hook.name {
         "cuMemAllocManaged" => (MemoryKind::Managed, Origin::Device),
         "cuMemAllocHost" | "cuMemHostAlloc" => (MemoryKind::Pinned, Origin::Host),
-        "cuMemAllocAsync" if is_capturing(call.stream(call.get(2))) => (MemoryKind::Device, Origin::Foreign),
-        "cuMemAllocFromPoolAsync" if is_capturing(call.stream(call.get(3))) => (MemoryKind::Device, Origin::Foreign),
+        _ if queue.is_some_and(|queue| is_capturing(queue.stream)) => (MemoryKind::Device, Origin::Foreign),
         _ => (MemoryKind::Device, Origin::Device),
     };
     let is_pitched = call.hook.name == "cuMemAllocPitch";
     let (index, extra) = if is_pitched { (3, GAP.div_ceil(call.get(2).max(1))) } else { (1, GAP) };
-    if call.get(index) == 0 {
+    if call.get(index) == 0 || call.get(0) == 0 {
         return call.forward();
     }
     if origin != Origin::Foreign {
         sticky()?;
     }
-    let padded = [(index, call.get(index).saturating_add(if origin == Origin::Foreign { 0 } else { extra }))];
-    let mut result = call.forward_with(&padded);
-    if result == Err(Status::MEMORY_ALLOCATION) {
-        state().allocations.release_quarantine(true);
-        result = call.forward_with(&padded);
+    let queue = queue.filter(|_| origin == Origin::Device);
+    let may_be_reused = call.hook.name == "cuMemAllocAsync" && !HAS_OWN_POOL.load(Relaxed);
+    if !queue.is_some_and(|queue| may_be_reused && reuse(call, queue)) {
+        let padded = [(index, call.get(index).saturating_add(if origin == Origin::Foreign { 0 } else { extra }))];
+        let mut result = call.forward_with(&padded);
+        if result == Err(Status::MEMORY_ALLOCATION) {
+            release_quarantine(call, true);
+            result = call.forward_with(&padded);
+        }
+        result.map_err(|status| call.failed(status))?;
     }
-    result.map_err(|status| call.failed(status))?;
     let size = if is_pitched { peek::word(call.get(1)) * call.get(3) } else { call.get(1) };
     let base = peek::word(call.get(0));
     let allocation = Allocation::new(base, size, kind, Some(call.place()));
     let mut state = state();
-    state.allocations.insert(allocation, origin, current_context());
+    state.allocations.insert(allocation, origin, current_context()).may_be_reused = may_be_reused;
     state.start_replays();
     // The host's writes are not seen, and the gaps between rows are meant to stay unwritten.
     if kind == MemoryKind::Device && origin == Origin::Device && !is_pitched {
         state.follow(|replays| replays.allocated(base));
     }
-    if call.hook.name.ends_with("Async") && origin == Origin::Device {
-        let queue = call.queue(call.get(if call.hook.name == "cuMemAllocAsync" { 2 } else { 3 }));
+    if let Some(queue) = queue {
         state.follow(|replays| replays.tell(Step::Work(queue)));
     }
     Ok(())
@@ -62,29 +88,30 @@ pub fn free(call: &Call) -> Answer {
     let wanted = if call.hook.name == "cuMemFreeHost" { Origin::Host } else { Origin::Device };
     let known =
         state().allocations.near(address).map(|held| (held.origin, held.is_live() && held.allocation.base == address));
-    let pending = match known {
+    let waited = match known {
         None | Some((Origin::Foreign | Origin::Registered, _)) => {
             call.forward()
                 .map_err(|status| if status == Status::INVALID_VALUE { invalid() } else { call.failed(status) })?;
             state().allocations.remove_within(address, 1);
             return Ok(());
         }
-        Some((origin, true)) if origin == wanted && is_ordered => mark(stream).map(Some),
+        Some((origin, true)) if origin == wanted && is_ordered => Ok(()),
         // The driver's own free waits for the GPU too.
-        Some((origin, true)) if origin == wanted => cu!(cuCtxSynchronize()).map(|()| None),
+        Some((origin, true)) if origin == wanted => cu!(cuCtxSynchronize()),
         Some(_) => return Err(invalid()),
     };
     sticky()?;
-    let (pending, place) = (pending.map_err(|status| call.failed(status))?, call.place());
+    waited.map_err(|status| call.failed(status))?;
+    let (queue, place) = (is_ordered.then(|| call.queue(call.get(1))), call.place());
     let _unrestricted = Unrestricted::new();
     let mut state = state();
     let next_launch = state.launches.next_number();
-    state.allocations.quarantine(address, place.clone(), next_launch, pending);
+    state.allocations.free(address, place.clone(), next_launch, queue);
     state.follow(|replays| {
         if !is_ordered {
             replays.tell(Step::AllFinished);
         }
-        replays.freed(address, is_ordered.then(|| call.queue(call.get(1))), place);
+        replays.freed(address, queue, place);
     });
     Ok(())
 }
@@ -134,6 +161,16 @@ pub fn address_range(call: &Call) -> Answer {
 
 /// For calls that would show that freed memory is being held back.
 pub fn without_quarantine(call: &Call) -> Answer {
-    state().allocations.release_quarantine(call.hook.name == "cuMemPoolDestroy");
+    HAS_OWN_POOL.fetch_or(call.hook.name.ends_with("SetMemPool"), Relaxed);
+    release_quarantine(call, call.hook.name == "cuMemPoolDestroy");
     call.forward()
+}
+
+/// Memory that was freed in a stream can no longer be waited for by its handle.
+pub fn end_stream(call: &Call) -> Answer {
+    if !is_capturing(call.get(0)) {
+        let _unrestricted = Unrestricted::new();
+        state().allocations.quarantine.part_from(current_context(), call.queue(call.get(0)));
+    }
+    super::watched(call)
 }

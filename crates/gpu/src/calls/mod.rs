@@ -2,6 +2,8 @@
 
 mod context;
 mod copy;
+mod graph;
+mod kernels;
 mod launch;
 mod load;
 mod memory;
@@ -46,17 +48,24 @@ fn handler(role: Role) -> Handler {
         Role::LoadImage => load::image,
         Role::LoadFile => load::file,
         Role::Unload => load::unload,
+        Role::FindKernel => kernels::find,
+        Role::ListKernels => kernels::list,
+        Role::KernelOwner => kernels::owner,
         Role::ParameterInfo => launch::parameter_info,
         Role::Launch => launch::kernel,
         Role::LaunchConfigured => launch::configured,
         Role::Node => launch::node,
-        Role::LaunchGraph => launch::graph,
+        Role::Instantiate => graph::instantiate,
+        Role::UpdateGraph => graph::update,
+        Role::LaunchGraph => graph::launch,
+        Role::DestroyGraph => graph::destroy,
         Role::Allocate => memory::allocate,
         Role::Free => memory::free,
         Role::Map => memory::map,
         Role::Unmap => memory::unmap,
         Role::AddressRange => memory::address_range,
         Role::Pool => memory::without_quarantine,
+        Role::EndStream => memory::end_stream,
         Role::Limit => context::limit,
         Role::EndContext => context::end,
         Role::Transfer => copy::transfer,

@@ -106,7 +106,7 @@ impl State {
                 call: &call,
                 refused_malloc: None,
                 memory: replayable.then_some(&memory),
-                graph: None,
+                graph: launch.graph.as_ref(),
                 device: None,
                 process: &Books { state: self, allocations: &allocations },
             };
@@ -355,10 +355,19 @@ impl Reader<'_> {
         };
         let mut confirmed = Vec::new();
         for fault in faults.iter_mut() {
-            let met = emulator::Playback::of_last_launch(launch, memory, 0)
-                .trace(fault.thread, &|_| true)
-                .fault
-                .filter(|met| is_same(met, fault));
+            let mut fault_of =
+                |thread| emulator::Playback::of_last_launch(launch, memory, 0).trace(thread, &|_| true).fault;
+            let is_warps =
+                matches!(launch.kernel.site(fault.stack[0]).instruction.opcode(), "wmma" | "ldmatrix" | "stmatrix");
+            if is_warps {
+                // The GPU knows only which warp it was, and the tile's ends or a row's address.
+                let first = fault.thread.thread / 32 * 32;
+                let met = (first..first + 32).find_map(|thread| fault_of(ThreadId { thread, ..fault.thread }));
+                if let Some(met) = met.filter(|met| met.stack.first() == fault.stack.first()) {
+                    (fault.thread, fault.kind) = (met.thread, met.kind);
+                }
+            }
+            let met = fault_of(fault.thread).filter(|met| is_same(met, fault));
             confirmed.push(met.is_some());
             if let Some(Fault { mut kind, stack, .. }) = met {
                 if let (FaultKind::Memory(met), FaultKind::Memory(own)) = (&mut kind, &fault.kind) {

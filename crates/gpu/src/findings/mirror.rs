@@ -65,7 +65,7 @@ impl<'a> Mirror<'a> {
 
     /// The object that stands for the allocation in or beside which an address lies, and that one's start on the GPU.
     pub fn object_near(&mut self, address: u64, launch: u32) -> Option<(Arc<Object>, u64)> {
-        let held = self.state.allocations.nearest(address).or_else(|| self.state.allocations.released_at(address))?;
+        let held = self.state.allocations.nearest_for(address, launch)?;
         let base = held.allocation.base;
         if !self.objects.contains_key(&base) {
             let object = self.memory.allocate(held.allocation.size)?;

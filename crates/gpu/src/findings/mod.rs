@@ -50,7 +50,7 @@ impl Findings {
     }
 
     pub fn shadowed_symbols(&mut self, kernel: &Kernel, call: &HostCall) {
-        let module = &kernel.module;
+        let module = &kernel.module.whole().unwrap_or_else(|| kernel.module.clone());
         let mut names = module.checked.globals.iter().map(|&index| &module.checked.variables[index].name);
         // The compiler's and the toolkit's own variables are not worth reading the source for.
         let is_users =
@@ -81,6 +81,12 @@ impl State {
     pub fn incomplete(&mut self, incomplete: Incomplete) {
         if self.findings.gaps.insert(incomplete.message.clone()) {
             self.findings.reporter.incomplete(incomplete);
+        }
+    }
+
+    pub fn blind_spot(&mut self, what: String) {
+        if self.findings.gaps.insert(what.clone()) {
+            self.findings.reporter.send(report::Event::BlindSpot(what));
         }
     }
 

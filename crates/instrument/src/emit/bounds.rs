@@ -29,7 +29,7 @@ impl<'a> Writer<'a> {
     pub(super) fn prologue(&mut self) {
         put!(
             self,
-            ".reg .b64 %cw_a, %cw_b, %cw_c, %cw_d, %cw_scopes; .reg .b32 %cw_m, %cw_n, %cw_odd, %cw_bytes, %cw_stack, %cw_site, %cw_polls;"
+            ".reg .b64 %cw_a, %cw_b, %cw_c, %cw_d, %cw_further, %cw_scopes; .reg .b32 %cw_m, %cw_n, %cw_odd, %cw_bytes, %cw_stack, %cw_site, %cw_polls;"
         );
         put!(self, ".reg .pred %cw_p, %cw_q, %cw_bad, %cw_freed;");
         if !self.tracked.is_empty() {

@@ -59,8 +59,15 @@ impl<'a> Writer<'a> {
         self.provenance.alignment(access.base) >= access.bytes.into() && access.offset % i64::from(access.bytes) == 0
     }
 
-    /// Puts `base + offset` in `%cw_a`, in the access's own space.
+    /// Puts the address, with `offset` for its own, in `%cw_a`. It is in the access's own space.
     fn address(&mut self, access: &CheckedAccess, offset: i64) {
+        self.base_plus(access, offset);
+        if access.is_further {
+            put!(self, "add.s64 %cw_a, %cw_a, %cw_further;");
+        }
+    }
+
+    fn base_plus(&mut self, access: &CheckedAccess, offset: i64) {
         let base = access.base;
         match (self.provenance.bits(base), self.provenance.bounds(base)) {
             (Some(32), _) => return put!(self, "add.s32 %cw_n, {base}, {}; cvt.u64.u32 %cw_a, %cw_n;", offset as i32),
@@ -174,7 +181,7 @@ impl<'a> Writer<'a> {
         self.copy(instruction);
     }
 
-    fn slow_check(&mut self, at: usize, access: &CheckedAccess, fault: &str) {
+    pub(super) fn slow_check(&mut self, at: usize, access: &CheckedAccess, fault: &str) {
         let root = if let Bounds::Fixed(root) = self.provenance.bounds(access.base) { Some(root) } else { None };
         let site = self.site(at, SiteKind::Access { direction: access.direction, bytes: access.bytes, root });
         match access.fewer {
@@ -210,9 +217,11 @@ impl<'a> Writer<'a> {
 
     /// Whether the fast check of a statement fails only for a bad access.
     pub(super) fn is_checked_exactly(&self, at: usize) -> bool {
-        self.accesses(at).iter().all(|access| {
-            let bounds = self.provenance.bounds(access.base);
-            access.fewer.is_none() && (self.lean || matches!(bounds, Bounds::Fixed(Root::Variable(_))))
-        })
+        self.accesses(at).iter().all(|access| self.is_exact(access))
+    }
+
+    pub(super) fn is_exact(&self, access: &CheckedAccess) -> bool {
+        let bounds = self.provenance.bounds(access.base);
+        access.fewer.is_none() && (self.lean || matches!(bounds, Bounds::Fixed(Root::Variable(_))))
     }
 }

@@ -14,6 +14,7 @@ mod check;
 mod control;
 mod region;
 mod screen;
+mod warp;
 
 use crate::access::{CheckedAccess, Touches, touches};
 use crate::calls::{CallGraph, instructions};
@@ -30,6 +31,9 @@ const LAST_ARGUMENT: &str = "__cuwhy_launch";
 /// What a device function is passed after its own arguments: see `support.ptx`. `stack` is what is left of the limit.
 const CONTEXT: [(&str, &str); 4] =
     [("b64", "%cw_control"), ("b32", "%cw_launch"), ("b64", "%cw_outer"), ("b32", "%cw_allowance")];
+
+/// The time that the driver takes to compile grows faster than a kernel does, so a long one is not compiled twice.
+const LONGEST_WITH_LEAN_FORM: usize = 3000;
 
 /// What is the same for all functions of a module.
 pub struct Surroundings<'a> {
@@ -82,6 +86,7 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
     let signature = Function { body: None, ..flat.clone() };
     let mut forms = vec![signature.clone()];
     let mut added = CONTEXT.map(|(ty, name)| format!(".reg .{ty} {name};")).concat();
+    let mut skipped = BTreeSet::new();
     if flat.body.is_some() {
         let provenance = Provenance::new(&flat, index, &around.variables, &mut checked.variables);
         let mut writer = Writer {
@@ -107,8 +112,12 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
         // An argument may point into the device heap, which only `__cuwhy_check` knows.
         writer.searches_inline = flat.is_kernel && !writer.looks_up() && !writer.checked.uses_heap;
         forms[0].body = Some(writer.body());
+        let is_skipped = |own| matches!(touches(own), Touches::Jointly) && writer.warp_access(own).is_none();
+        let names = instructions(&flat).filter(|(_, own)| is_skipped(own)).map(|(_, own)| own.mnemonic.split('.'));
+        skipped.extend(names.map(|words| words.take(2).collect::<Vec<_>>().join(".")));
         if flat.is_kernel {
-            let gains = writer.searches_inline && (1..bounds::MOST_WINDOWS).contains(&writer.windows.len());
+            let is_short = instructions(&flat).count() <= LONGEST_WITH_LEAN_FORM;
+            let gains = is_short && writer.searches_inline && (1..bounds::MOST_WINDOWS).contains(&writer.windows.len());
             let lean = gains.then(|| format!("{}__cuwhy_lean", flat.name));
             if let Some(name) = lean.clone() {
                 writer.lean = true;
@@ -129,8 +138,7 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
             }
         }
     }
-    let skipped = instructions(&flat).filter(|(_, instruction)| matches!(touches(instruction), Touches::Unchecked));
-    (forms, skipped.map(|(_, it)| it.mnemonic.split('.').take(2).collect::<Vec<_>>().join(".")).collect())
+    (forms, skipped)
 }
 
 impl<'a> Writer<'a> {
@@ -166,6 +174,7 @@ impl<'a> Writer<'a> {
                 }
                 Statement::Instruction(instruction) => {
                     self.screen(at);
+                    self.check_warp_access(at, instruction);
                     if !self.control_transfer(at, instruction) {
                         self.copy(instruction);
                     }
@@ -200,7 +209,8 @@ impl<'a> Writer<'a> {
     }
 
     fn all_accesses(&self) -> impl Iterator<Item = CheckedAccess<'a>> {
-        (0..self.statements().len()).flat_map(|at| self.accesses(at))
+        let of_warp = |at| Some(self.warp_access(self.instruction(at)?)?.first);
+        (0..self.statements().len()).flat_map(move |at| self.accesses(at).into_iter().chain(of_warp(at)))
     }
 
     fn needs_check(&self, at: usize) -> bool {

@@ -102,6 +102,15 @@ impl Fragment {
         self.default_stride
     }
 
+    pub fn element_bits(&self) -> u64 {
+        self.element_bits
+    }
+
+    /// The row and the byte in it of the piece that lies furthest from the start.
+    pub fn last_place(&self) -> (u32, u32) {
+        self.places.iter().flatten().copied().max().unwrap_or_default()
+    }
+
     /// The earlier register that this one repeats, if any.
     pub fn original_of(&self, register: usize) -> Option<usize> {
         (0..register).find(|earlier| self.places[earlier * self.parts] == self.places[register * self.parts])
