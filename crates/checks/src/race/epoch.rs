@@ -58,6 +58,14 @@ impl Spread {
         }
     }
 
+    /// The few threads that take a branch still keep to their own bytes, though their access has strides of its own.
+    #[inline]
+    fn adapt(self, stripe: Stripe, lanes: &LaneSet, geometry: &Geometry) -> Stripe {
+        let Self::Within(known) = self else { return stripe };
+        let adapted = stripe.shift_from(known).is_none().then(|| stripe.like(known, lanes, geometry));
+        adapted.filter(|&own| self.with(Some(own)).is_private(geometry)).unwrap_or(stripe)
+    }
+
     fn is_private(self, geometry: &Geometry) -> bool {
         matches!(self, Self::Within(stripe) if stripe.is_private(geometry))
     }
@@ -103,11 +111,11 @@ impl Record {
         if let Area::Strided(stripe) = self.place { Some(stripe) } else { None }
     }
 
-    fn cannot_race(&self, pattern: &Pattern, geometry: &Geometry) -> bool {
+    fn cannot_race(&self, (pattern, stripe): (&Pattern, Option<Stripe>), geometry: &Geometry) -> bool {
         if !overlap(&self.span, &pattern.span()) {
             return true;
         }
-        match self.stripe().and_then(|stripe| stripe.join(Stripe::of(pattern)?)) {
+        match self.stripe().and_then(|own| own.join(stripe?)) {
             Some(both) if both.dx != 0 => both.is_private(geometry),
             _ => is_single(&self.lanes) && self.lanes == *pattern.lanes(),
         }
@@ -163,7 +171,8 @@ impl Epoch {
             _ if context.order.strength == Strength::Atomic => (ATOMICS, 0b011),
             _ => (WRITES, 0b111),
         };
-        let (span, layout, stripe) = (pattern.span(), pattern.layout(), Stripe::of(pattern));
+        let stripe = Stripe::of(pattern).map(|own| log.spread.adapt(own, pattern.lanes(), geometry));
+        let (span, layout) = (pattern.span(), stripe.map_or(pattern.layout(), |own| own.layout()));
         let private = || pattern.ascends() || stripe.is_some_and(|stripe| stripe.is_private(geometry));
         if log.skipped & opposed != 0 || class == WRITES && !private() && !is_single(pattern.lanes()) {
             return Admission::Unsure;
@@ -175,7 +184,7 @@ impl Epoch {
         }
         for (_, records) in log.records.iter().enumerate().filter(|(other, _)| compared >> other & 1 == 1) {
             let mut near = records.iter().rev().take_while(|record| overlap(&record.hull, &span)).enumerate();
-            if !near.all(|(count, record)| count < MAX_COMPARED && record.cannot_race(pattern, geometry)) {
+            if !near.all(|(count, record)| count < MAX_COMPARED && record.cannot_race((pattern, stripe), geometry)) {
                 return Admission::Unsure;
             }
         }

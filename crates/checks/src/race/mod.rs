@@ -33,6 +33,7 @@ mod rules;
 mod screen;
 mod scrutiny;
 mod shadow;
+mod stamps;
 mod streams;
 mod strides;
 mod territory;

@@ -6,28 +6,12 @@
 use super::clocks::Clocks;
 use super::detector::SHARED;
 use super::shadow::Context;
-use emulator::{AccessKind, Pattern, Strength};
+use super::stamps::{Cell, TIMES, Visit};
+use emulator::{HalfWarp, Pattern, bits};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-/// From the top: a time, whether the access was atomic, and who made it. Zero stands for none.
-type Stamp = u32;
-
-/// Who is a thread's number, this plus a warp's for several of its threads, or `MANY`.
-const WARPS: u32 = 1024;
-const MANY: u32 = 2047;
-const ATOMIC: u32 = 2048;
-const TIME_SHIFT: u32 = 12;
-const TIMES: u64 = 1 << (32 - TIME_SHIFT);
-
 const PAGE_BYTES: u64 = 1024;
-
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    written: Stamp,
-    /// By reads or by atomics, which do not conflict among themselves.
-    used: Stamp,
-}
 
 /// Stamps from before the last barrier mean nothing, so a page needs no clearing to be used again.
 #[derive(Default)]
@@ -63,61 +47,86 @@ pub(crate) struct Owners {
     global: Vec<Page>,
 }
 
-/// One instruction, as it stamps cells.
-struct Visit<'a> {
-    clocks: &'a Clocks,
-    base: u64,
-    /// Lower stamps are from before the last barrier.
-    live: Stamp,
-    /// Lacks the thread.
-    stamp: Stamp,
-    writes: bool,
-}
+/// The cells of one region, as one access needs them.
+trait Table {
+    /// The cells of these bytes, or `None` if they are not in one page.
+    fn cells(&mut self, start: u64, bytes: u64) -> Option<&mut [Cell]>;
 
-impl Visit<'_> {
+    #[inline(always)]
+    fn stamp_lane(&mut self, visit: &Visit, (start, bytes): (u64, u64), thread: u32) -> bool {
+        match self.cells(start, bytes) {
+            Some([cell]) => visit.stamp(cell, thread),
+            Some(cells) => cells.iter_mut().all(|cell| visit.stamp(cell, thread)),
+            None => self.stamp_across_pages(visit, start..start + bytes, thread),
+        }
+    }
+
+    #[inline(never)]
+    fn stamp_across_pages(&mut self, visit: &Visit, bytes: Range<u64>, thread: u32) -> bool {
+        (bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES)).all(|page| {
+            let (start, end) = (bytes.start.max(page * PAGE_BYTES), bytes.end.min((page + 1) * PAGE_BYTES));
+            self.cells(start, end - start).is_some_and(|cells| cells.iter_mut().all(|cell| visit.stamp(cell, thread)))
+        })
+    }
+
     /// Returns false if the access may race.
     #[inline(always)]
-    fn stamp(&self, cell: &mut Cell, thread: u32) -> bool {
-        let is_clear = |stamp: Stamp| (stamp < self.live) | (stamp & MANY == thread);
-        if !is_clear(cell.written) && !self.follows(cell.written, thread, false) {
-            return false;
-        }
-        let (used, own) = (cell.used, self.stamp | thread);
-        let is_other_class = (used >= self.live) & ((used ^ own) & ATOMIC != 0);
-        if self.writes | is_other_class {
-            *cell = Cell { written: own, used: 0 };
-            return is_clear(used) || self.follows(used, thread, used & ATOMIC == 0);
-        }
-        let (who, warp) = (used & MANY, WARPS + thread / 32);
-        let crowd = if (who / 32 == thread / 32) | (who == warp) { warp } else { MANY };
-        cell.used = std::hint::select_unpredictable(is_clear(used), own, self.stamp | crowd);
-        true
+    fn stamp_all(&mut self, visit: &Visit, pattern: &Pattern) -> bool {
+        let (size, mut is_safe) = (u64::from(pattern.size()), true);
+        pattern.for_each_half_warp(
+            #[inline(always)]
+            |first, mask, form| {
+                let lanes = (first as u32, mask);
+                let left = match form {
+                    HalfWarp::Row(start @ 0..) => match self.cells(start as u64, 16 * size) {
+                        Some(cells) if cells.len() == 16 => visit.stamp_rows::<1>(cells, lanes),
+                        Some(cells) if cells.len() == 32 => visit.stamp_rows::<2>(cells, lanes),
+                        Some(cells) if cells.len() == 64 => visit.stamp_rows::<4>(cells, lanes),
+                        _ => mask,
+                    },
+                    // If no one has written the bytes, two threads of a warp that use them stand for all.
+                    HalfWarp::Same(start) if !visit.writes => {
+                        let is_open = |cells: &mut [Cell]| cells.iter().all(|cell| visit.is_open_to_all(cell));
+                        let ends = 1 << mask.trailing_zeros() | 1 << mask.ilog2();
+                        if self.cells(start, size).is_some_and(is_open) { ends } else { mask }
+                    }
+                    _ => mask,
+                };
+                for lane in bits(left.into()).map(|lane| first + lane) {
+                    is_safe &= self.stamp_lane(visit, (pattern.offset(lane), size), lane as u32);
+                }
+            },
+        );
+        is_safe
     }
+}
 
-    /// Whether a meeting within the warp orders the thread after other threads' accesses.
-    #[inline(never)]
-    fn follows(&self, stamp: Stamp, thread: u32, were_reads: bool) -> bool {
-        let (who, time) = (stamp & MANY, self.base + u64::from(stamp >> TIME_SHIFT));
-        let other = (who < WARPS).then_some(who as usize);
-        (who / 32 == thread / 32 || who == WARPS + thread / 32)
-            && self.clocks.met_since(time, thread as usize, other, were_reads)
+/// A shared variable's cells, and the shift from an offset to a cell.
+impl Table for (&mut [Cell], u32) {
+    #[inline(always)]
+    fn cells(&mut self, start: u64, bytes: u64) -> Option<&mut [Cell]> {
+        self.0.get_mut((start >> self.1) as usize..)?.get_mut(..(bytes >> self.1) as usize)
     }
+}
 
-    /// Takes the lanes of one page.
-    fn stamp_all(&self, (cells, shift): (&mut [Cell], u32), pattern: &Pattern) -> bool {
-        let (count, mut safe) = ((pattern.size() >> shift) as usize, true);
-        if count == 1 {
-            pattern.for_each_offset(
-                #[inline(always)]
-                |lane, offset| safe &= self.stamp(&mut cells[(offset >> shift) as usize], lane as u32),
-            );
-        } else {
-            pattern.for_each_offset(|lane, offset| {
-                let cells = &mut cells[(offset >> shift) as usize..][..count];
-                cells.iter_mut().for_each(|cell| safe &= self.stamp(cell, lane as u32));
-            });
+struct GlobalTable<'a> {
+    owners: &'a mut Owners,
+    region: u64,
+    /// See `Page::cells`.
+    bounds: u32,
+    /// The number of the page last used, its place in `Owners::global`, and its shift.
+    recent: (u64, usize, u32),
+}
+
+impl Table for GlobalTable<'_> {
+    #[inline(always)]
+    fn cells(&mut self, start: u64, bytes: u64) -> Option<&mut [Cell]> {
+        if start / PAGE_BYTES != self.recent.0 {
+            let page = self.owners.page((self.region, start / PAGE_BYTES));
+            self.recent = (start / PAGE_BYTES, page, self.owners.global[page].cells(self.bounds, PAGE_BYTES).1);
         }
-        safe
+        let (_, page, shift) = self.recent;
+        self.owners.global[page].cells[((start % PAGE_BYTES) >> shift) as usize..].get_mut(..(bytes >> shift) as usize)
     }
 }
 
@@ -131,19 +140,6 @@ impl Owners {
         if clocks.now - self.base > TIMES / 2 {
             *self = Self { base: clocks.now - 1, ..Self::default() };
         }
-    }
-
-    #[inline]
-    fn visit<'a>(&self, context: &Context, clocks: &'a Clocks) -> Option<Visit<'a>> {
-        let stamp_at = |time: u64| ((time - self.base) as u32) << TIME_SHIFT;
-        let is_atomic = context.kind != AccessKind::Read && context.order.strength == Strength::Atomic;
-        (context.time - self.base < TIMES).then(|| Visit {
-            clocks,
-            base: self.base,
-            live: stamp_at(clocks.last_barrier()),
-            stamp: stamp_at(context.time) | if is_atomic { ATOMIC } else { 0 },
-            writes: context.kind != AccessKind::Read && !is_atomic,
-        })
     }
 
     #[inline]
@@ -162,7 +158,7 @@ impl Owners {
         context: &Context,
         clocks: &Clocks,
     ) -> bool {
-        let Some(visit) = self.visit(context, clocks).filter(|_| region & SHARED != 0) else { return false };
+        let Some(visit) = Visit::new(context, clocks, self.base).filter(|_| region & SHARED != 0) else { return false };
         let (cells, shift) = self.shared_cells(region, (bytes.end - bytes.start) as u32, bytes.end);
         cells[(bytes.start >> shift) as usize..(bytes.end >> shift) as usize]
             .iter_mut()
@@ -171,26 +167,12 @@ impl Owners {
 
     /// Records an access, and returns false unless it plainly races with none before it. Its bytes lie below `end`.
     pub fn admit(&mut self, region: u64, (pattern, end): (&Pattern, u64), context: &Context, clocks: &Clocks) -> bool {
-        let (Some(visit), size) = (self.visit(context, clocks), pattern.size()) else { return false };
+        let (Some(visit), size) = (Visit::new(context, clocks, self.base), pattern.size()) else { return false };
         let bounds = size | pattern.offset(pattern.lanes().first()) as u32;
         if region & SHARED != 0 {
-            return visit.stamp_all(self.shared_cells(region, bounds, end), pattern);
+            return self.shared_cells(region, bounds, end).stamp_all(&visit, pattern);
         }
-        let (mut recent, mut safe) = ((u64::MAX, 0), true);
-        pattern.for_each_offset(|lane, offset| {
-            let (mut start, end) = (offset, offset + u64::from(size));
-            while start < end {
-                let (number, first) = (start / PAGE_BYTES, start / PAGE_BYTES * PAGE_BYTES);
-                if number != recent.0 {
-                    recent = (number, self.page((region, number)));
-                }
-                let (cells, shift) = self.global[recent.1].cells(bounds, PAGE_BYTES);
-                let touched = ((start - first) >> shift) as usize..((end - first).min(PAGE_BYTES) >> shift) as usize;
-                safe &= cells[touched].iter_mut().all(|cell| visit.stamp(cell, lane as u32));
-                start = first + PAGE_BYTES;
-            }
-        });
-        safe
+        GlobalTable { owners: self, region, bounds, recent: (u64::MAX, 0, 0) }.stamp_all(&visit, pattern)
     }
 
     fn page(&mut self, key: (u64, u64)) -> usize {

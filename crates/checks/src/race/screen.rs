@@ -220,7 +220,8 @@ impl Screen {
         let (mut recent, mut overlap) = (usage.recent, 0);
         let (mut fresh, counts) = (0, self.counts_writes);
         let Self { index, pages, spare, vacant, .. } = self;
-        pattern.for_each_word(
+        for_each_joined_word(
+            pattern,
             self.grain,
             #[inline(always)]
             |word, bits| {
@@ -364,6 +365,25 @@ impl Screen {
         let is_contested = self.territories.values().any(|territory| territory.contested);
         let wanted = Needs { bitmaps: self.wanted.bitmaps || is_contested, ..self.wanted };
         if self.objects.values().any(Usage::is_misjudged) { wanted.and(surprised()) } else { wanted }
+    }
+}
+
+/// As `Pattern::for_each_word`, but lanes in a row that fall in one word come as one.
+#[inline(always)]
+fn for_each_joined_word(pattern: &Pattern, grain: u32, mut visit: impl FnMut(u64, u64)) {
+    let (mut latest, mut joined) = (0, 0);
+    pattern.for_each_word(
+        grain,
+        #[inline(always)]
+        |word, bits| {
+            if word != latest && joined != 0 {
+                visit(latest, std::mem::take(&mut joined));
+            }
+            (latest, joined) = (word, joined | bits);
+        },
+    );
+    if joined != 0 {
+        visit(latest, joined);
     }
 }
 

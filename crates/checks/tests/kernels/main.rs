@@ -3,6 +3,7 @@
 mod differential;
 mod happens_before;
 mod idioms;
+mod in_place;
 mod native;
 mod observers;
 mod phases;

@@ -3,7 +3,7 @@
 use super::Machine;
 use super::places::{Home, Place};
 use crate::code::{Atomic, AtomicKind, Memory, Op};
-use crate::lanes::{Class, Element, Registers};
+use crate::lanes::{Class, Element, Registers, plain_sum};
 use crate::memory::Storage;
 use crate::{Pattern, bits};
 use std::cell::Cell;
@@ -98,12 +98,16 @@ impl Words<'_> {
                 Some(amount != 0)
             }
             (AtomicKind::IntegerAdd, _) => self.fold_or_apply(|old, value, _| old.wrapping_add(value)),
-            (AtomicKind::SingleAdd, _) => self.fold_or_apply(|old, value, _| {
-                let terms = [old, value].map(f32::from_bits);
-                let sum = terms[0] + terms[1];
-                let is_plain = sum.is_normal() && !terms[0].is_subnormal() && !terms[1].is_subnormal();
-                if is_plain { sum.to_bits() } else { general(old, value, 0) }
-            }),
+            (AtomicKind::SingleAdd, _) => {
+                let add = |old, value| match plain_sum(old, value) {
+                    (sum, true) => sum,
+                    _ => general(old, value, 0),
+                };
+                if self.pattern.has_runs() && !self.observed && !self.host_visible {
+                    return Some(self.registers.add_floats(self.op.regs[2], (self.storage, self.pattern), add));
+                }
+                self.fold_or_apply(|old, value, _| add(old, value))
+            }
             (AtomicKind::CompareAndSwap, _) => {
                 self.apply(|old, expected, new| std::hint::select_unpredictable(old == expected, new, old))
             }

@@ -34,6 +34,11 @@ impl Pattern<'_> {
             // Every row repeats the first.
             return words_of(units(self.offset(0), row as u64 * size), &mut visit);
         }
+        if dx == size as i64 && size == 1 << shift {
+            // A bit for each lane, whichever of them are there.
+            return self
+                .for_each_half(|first, mask| straddle(self.offset(first) as i64 >> shift, mask.into(), &mut visit));
+        }
         if dx == size as i64 && dy != dx * self.geometry.width() {
             return self.for_each_run(|run| words_of(units(run.start, run.end - run.start), &mut visit));
         }

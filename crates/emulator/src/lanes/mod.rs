@@ -32,11 +32,11 @@ pub(crate) use locate::Located;
 pub use mask::{LaneSet, bits};
 pub(crate) use moves::Sources;
 pub(crate) use pattern::Offsets;
-pub use pattern::{Brick, Layout, Pattern};
+pub use pattern::{Brick, HalfWarp, Layout, Pattern};
 pub(crate) use registers::{Class, Reg, Registers};
 pub use stripe::Stripe;
 pub(crate) use sweep::LaneOp;
 pub(crate) use tiles::Tile;
-pub(crate) use transfer::Element;
+pub(crate) use transfer::{Element, plain_sum};
 
 pub const MAX_THREADS: usize = 1024;

@@ -38,6 +38,14 @@ pub struct Pattern<'a> {
     pub(super) steps: Option<&'a Affine>,
 }
 
+/// How the lanes of a half-warp lie.
+pub enum HalfWarp {
+    /// Side by side from this offset, at which its first lane would be.
+    Row(i64),
+    Same(u64),
+    Apart,
+}
+
 /// The places of all the threads of a block, whether or not they take part in an access.
 pub struct Brick {
     pub start: u64,
@@ -236,6 +244,31 @@ impl<'a> Pattern<'a> {
             offset = offset.wrapping_add(if ends_row { next_row } else { step });
             row_end += if ends_row { width } else { 0 };
         }
+    }
+
+    /// Calls `visit` with each half-warp's first lane, its lane bits, and how those lie.
+    #[inline(always)]
+    pub fn for_each_half_warp(&self, mut visit: impl FnMut(usize, u16, HalfWarp)) {
+        self.for_each_half(
+            #[inline(always)]
+            |first, mask| {
+                let form = match self.layout {
+                    Layout::Strided { dx: 0, .. } => HalfWarp::Same(self.offset(first)),
+                    Layout::Strided { dx, .. } if dx == i64::from(self.size) => {
+                        HalfWarp::Row(self.offset(first) as i64)
+                    }
+                    Layout::Strided { .. } => HalfWarp::Apart,
+                    Layout::Scattered { .. } => {
+                        let follows = self.follows.map_or(0, |follows| follows[first / 32] >> (first % 32)) as u16;
+                        let lane = mask.trailing_zeros() as usize;
+                        let start = || self.offset(first + lane) as i64 - i64::from(self.size) * lane as i64;
+                        let is_row = mask & !follows & mask.wrapping_sub(1) == 0 && !mask.is_power_of_two();
+                        if is_row { HalfWarp::Row(start()) } else { HalfWarp::Apart }
+                    }
+                };
+                visit(first, mask, form)
+            },
+        );
     }
 
     /// Whether `for_each_run` is likely to find long runs.

@@ -2,7 +2,7 @@
 //!
 //! It stands for one strided access, or for the union of several with equal strides, such as those of a loop.
 
-use super::{Geometry, Layout, Pattern};
+use super::{Geometry, LaneSet, Layout, Pattern};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stripe {
@@ -19,6 +19,17 @@ impl Stripe {
     pub fn of(pattern: &Pattern) -> Option<Self> {
         let Layout::Strided { start, dx, dy } = pattern.layout() else { return None };
         Some(Self { dx, dy, start, end: start + i64::from(pattern.size()) })
+    }
+
+    /// The same access with another's strides, if its lanes leave those free: one lane both, and one row the step to the next.
+    #[inline]
+    pub fn like(self, other: Self, lanes: &LaneSet, geometry: &Geometry) -> Self {
+        let ((x, y), (last_x, last_y)) = (geometry.position(lanes.first()), geometry.position(lanes.last()));
+        if y != last_y || x != last_x && self.dx != other.dx {
+            return self;
+        }
+        let shift = (self.dx - other.dx) * x + (self.dy - other.dy) * y;
+        Self { start: self.start + shift, end: self.end + shift, ..other }
     }
 
     /// As one access, of [`Stripe::size`] bytes a thread.

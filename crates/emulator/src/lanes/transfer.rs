@@ -180,6 +180,49 @@ impl Registers {
         );
     }
 
+    /// Adds each lane's float to its word, sixteen at a time where they lie side by side and all the numbers are normal.
+    /// `add` takes the others. Returns whether memory changed.
+    pub(crate) fn add_floats(
+        &mut self,
+        terms: Reg,
+        (storage, pattern): (&Storage, &Pattern),
+        add: impl Fn(u32, u32) -> u32,
+    ) -> bool {
+        assert!(pattern.span.end <= storage.len() && pattern.size == 4);
+        let (terms, mut changed) = (self.narrow(terms, pattern.lanes.warp_bits()).as_chunks::<16>().0, 0);
+        for_each_spot::<u32>(
+            storage.data(),
+            pattern,
+            #[inline(always)]
+            |first, mask, spot| {
+                if let (Spot::Run(at), u16::MAX) = (&spot, mask) {
+                    // SAFETY: the pattern lies within the storage.
+                    let old = unsafe { at.cast::<[u32; 16]>().read_unaligned() };
+                    let (mut sums, mut are_plain, mut differences) = ([0; 16], true, 0);
+                    for ((sum, old), &term) in sums.iter_mut().zip(old).zip(&terms[first / 16]) {
+                        let is_plain;
+                        (*sum, is_plain) = plain_sum(old, term);
+                        (are_plain, differences) = (are_plain & is_plain, differences | *sum ^ old);
+                    }
+                    if are_plain {
+                        changed |= differences;
+                        // SAFETY: as above.
+                        return unsafe { at.cast::<[u32; 16]>().write_unaligned(sums) };
+                    }
+                }
+                for lane in bits(mask.into()) {
+                    let (at, term) = (spot.lane::<u32>(lane), terms.as_flattened()[first + lane]);
+                    // SAFETY: as above.
+                    let (old, new) = unsafe { (at.read_unaligned(), add(at.read_unaligned(), term)) };
+                    changed |= old ^ new;
+                    // SAFETY: as above.
+                    unsafe { at.write_unaligned(new) }
+                }
+            },
+        );
+        changed != 0
+    }
+
     /// Applies `change` to each lane's word in turn, and returns whether memory changed. `result` must be open.
     #[inline(always)]
     pub(crate) fn update(
@@ -215,6 +258,15 @@ impl Registers {
         );
         changed != 0
     }
+}
+
+/// The sum of two floats, and whether an atomic, which flushes and has one NaN, gives the same.
+#[inline(always)]
+pub(crate) fn plain_sum(one: u32, other: u32) -> (u32, bool) {
+    const EXPONENT: u32 = 0x7f80_0000;
+    let sum = (f32::from_bits(one) + f32::from_bits(other)).to_bits();
+    let is_subnormal = |bits: u32| (bits & EXPONENT == 0) & (bits << 1 != 0);
+    (sum, (sum & EXPONENT != EXPONENT) & !is_subnormal(sum) & !is_subnormal(one) & !is_subnormal(other))
 }
 
 const BYTES_AHEAD: usize = 192;
