@@ -21,8 +21,19 @@ pub(crate) enum Key {
         target: u64,
         tolerated: bool,
     },
+    /// A wrong mask, or a value from a lane that was not there.
+    Mask {
+        line: u64,
+    },
     /// Other kinds, by a tag and the source line.
     Line(&'static str, u64),
+}
+
+impl Key {
+    /// Whether such a fault leaves values that are followed as unwritten ones.
+    pub fn leaves_unwritten(self) -> bool {
+        matches!(self, Key::Uninitialized { .. } | Key::Mask { .. })
+    }
 }
 
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 //! Keeps a fault that many threads have from slowing a large launch.
 //!
-//! Judging a race and following an unwritten value are both done thread by thread. Once that has found a fault and gone
+//! Judging a race and following an unwritten value, or one from an absent lane, are both done thread by thread. Once that has found a fault and gone
 //! on for a while, the run ends as a [`Sample`]. Its faults become [`KnownFaults`], and the launch runs again at full
 //! speed, without looking for those. One array has at most one finding of each sort anyway, so only the count is lost.
 //! Where a sample ends does not depend on the number of cores.
@@ -38,8 +38,7 @@ impl Sample {
             Key::Objection { tolerated, .. } => {
                 cut == Cut::Objections && !tolerated && entry.fault.other_access().is_some()
             }
-            Key::Uninitialized { .. } => cut == Cut::Unwritten,
-            _ => false,
+            key => cut == Cut::Unwritten && key.leaves_unwritten(),
         });
         if cut == Cut::Unwritten {
             // How far later blocks had come depends on the cores.
@@ -92,6 +91,10 @@ impl KnownFaults {
     }
 
     pub(crate) fn has_unwritten(&self, target: u64) -> bool {
-        self.0.iter().any(|entry| entry.key == Key::Uninitialized { target })
+        self.has(Key::Uninitialized { target })
+    }
+
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.0.iter().any(|entry| entry.key == key)
     }
 }

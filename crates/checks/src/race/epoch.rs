@@ -1,9 +1,9 @@
 //! The accesses of a block since its last barrier, kept as patterns for as long as those plainly cannot race. Most
 //! kernels never get further, and so never pay for a shadow per word.
 //!
-//! Two accesses are cleared if their spans are apart, if one thread makes both, or if the stripe around both gives each
-//! thread bytes of its own. Anything else is doubted, and the region's accesses are handed on. A guessing run leaves
-//! scattered reads unrecorded, and asks for another run if a write to their region follows.
+//! Two accesses are cleared if their spans or their columns are apart, if one thread makes both, or if the stripe around
+//! both gives each thread bytes of its own. Anything else is doubted, and the region's accesses are handed on. A guessing
+//! run leaves scattered reads unrecorded, and asks for another run if a write to their region follows.
 
 use super::shadow::Context;
 use emulator::{AccessKind, Geometry, LaneSet, Layout, Pattern, Strength, Stripe};
@@ -112,7 +112,8 @@ impl Record {
     }
 
     fn cannot_race(&self, (pattern, stripe): (&Pattern, Option<Stripe>), geometry: &Geometry) -> bool {
-        if !overlap(&self.span, &pattern.span()) {
+        let is_beside = || self.stripe().zip(stripe).is_some_and(|(own, other)| own.is_beside(other, geometry));
+        if !overlap(&self.span, &pattern.span()) || is_beside() {
             return true;
         }
         match self.stripe().and_then(|own| own.join(stripe?)) {

@@ -41,7 +41,7 @@ impl Generator {
         let (label, threads, number) = (self.label(), self.threads, self.rng.u32(1..9));
         let mix = "mad.lo.u32 %r0, %r0, 31, %r2;";
         // Only whole warps can shuffle, and swap their slots.
-        let is_possible = |step: &u32| threads % 32 == 0 || ![5, 6].contains(step);
+        let is_possible = |step: &u32| threads % 32 == 0 || ![5, 6, 14].contains(step);
         match std::iter::repeat_with(|| self.rng.u32(..16)).find(is_possible).unwrap() {
             0 | 1 => {
                 format!("add.u32 %r1, %g, {number}; mad.wide.u32 %d1, %r1, 4, %d5; ld.global.u32 %r2, [%d1]; {mix}")
@@ -94,6 +94,12 @@ impl Generator {
                 "st.shared.u32 [%slot], %r0; bar.sync 0; mov.u32 %r3, 0; mov.u32 %r4, tile;
                 {label}: rem.u32 %r1, %r3, {threads}; mad.lo.u32 %r1, %r1, 4, %r4; ld.shared.u32 %r2, [%r1]; {mix}
                 add.u32 %r3, %r3, 1; setp.lt.u32 %p1, %r3, 24; @%p1 bra {label}; bar.sync 0;"
+            ),
+            // Each half of a warp shuffles on its own, and perhaps only the upper one.
+            14 => format!(
+                "and.b32 %r3, %t, 16; setp.lt.u32 %p1, %r3, {}; @%p1 bra {label}; shl.b32 %r3, 0xffff, %r3;
+                shfl.sync.down.b32 %r2|%p1, %r0, {number}, 0x101f, %r3; @%p1 add.u32 %r2, %r2, 1; {mix} {label}:",
+                number % 2
             ),
             _ => format!("cvt.rn.f32.u32 %r2, %r0; mul.f32 %r2, %r2, 0f3f000001; {mix} xor.b32 %r0, %r0, %b;"),
         }

@@ -124,13 +124,16 @@ fn an_update_in_place_races_exactly_when_two_threads_share_an_element() {
 }
 
 #[test]
-fn atomic_sums_of_floats_in_a_row_round_as_single_ones_do() {
+fn atomic_sums_of_floats_round_as_single_ones_do() {
     const SPECIAL: [u32; 7] = [0, 1 << 31, 1, 0x0080_0001, 0x8080_0000, 0x7f7f_ffff, 0xffc0_0001];
-    let sums = |seed| {
+    let sums = |target: &str, seed| {
         let rng = &mut Rng::with_seed(1);
         let mut number =
             |_| if rng.u32(..40) == 0 { rng.choice(SPECIAL).unwrap() } else { (rng.f32() - 0.5).to_bits() };
-        let body = "mad.wide.u32 %d1, %g, 4, %fresh; ld.global.f32 %r1, [%d1]; red.global.add.f32 [%mine], %r1;";
+        let body = &format!(
+            "mad.wide.u32 %d1, %g, 4, %fresh; ld.global.f32 %r1, [%d1]; mad.wide.u32 %d2, %b, 4, %data;
+            red.global.add.f32 [{target}], %r1;"
+        );
         let (mut bench, mut bytes) = (bench(body, 400, 50), vec![0; 4 * 400 * 50]);
         for object in [&bench.data, &bench.fresh] {
             object.write(0, &Vec::from_iter((0..400 * 50).map(&mut number).flat_map(u32::to_le_bytes)));
@@ -139,6 +142,6 @@ fn atomic_sums_of_floats_in_a_row_round_as_single_ones_do() {
         bench.data.read(0, &mut bytes);
         bytes
     };
-    // With a seed, atomics go lane by lane through the instruction set's model.
-    assert!(sums(0) == sums(1));
+    // With a seed, atomics go lane by lane through the instruction set's model. This one keeps the order of two warps.
+    assert!(["%mine", "%d2"].into_iter().all(|target| sums(target, 0) == sums(target, 2)));
 }

@@ -80,3 +80,14 @@ fn unwritten_memory_everywhere_is_counted_in_one_block_and_hides_no_overrun() {
     let counts = |fault: &Fault| (fault.spread.is_partial, fault.spread.threads, fault.thread.block);
     assert_eq!([unwritten, overrun].map(counts), [(true, 256, 0), (false, 256, 1999)]);
 }
+
+#[test]
+fn a_wrong_mask_everywhere_is_counted_in_one_block_and_hides_no_other() {
+    let shuffle =
+        |line| format!("\n.loc 1 {line} 1\nshfl.sync.down.b32 %r1, %g, 8, 31, 0xffff; mul.lo.u32 %r1, %r1, %r1; {USE}");
+    let body = &format!("{} {}", shuffle(1), in_last_block("A", &shuffle(2)));
+    let found = faults(crate::support::bench_with(".file 1 \"k.cu\"", body, BLOCKS, THREADS));
+    assert!(found.iter().all(|fault| matches!(fault.kind, FaultKind::WarpMask(_))), "{found:?}");
+    let counts = |fault: &Fault| (fault.spread.is_partial, fault.thread.block);
+    assert_eq!(found.iter().map(counts).collect::<Vec<_>>(), [(true, 0), (false, 1999)]);
+}

@@ -3,7 +3,7 @@
 use super::Machine;
 use super::places::{Home, Place};
 use crate::code::{Atomic, AtomicKind, Memory, Op};
-use crate::lanes::{Class, Element, Registers, plain_sum};
+use crate::lanes::{Class, Element, Registers, is_plain, plain_sum};
 use crate::memory::Storage;
 use crate::{Pattern, bits};
 use std::cell::Cell;
@@ -89,7 +89,7 @@ struct Words<'a> {
 impl Words<'_> {
     /// Returns whether memory changed, or `None` if each lane needs a locked operation.
     #[inline(always)]
-    fn update(self, atomic: Atomic) -> Option<bool> {
+    fn update(mut self, atomic: Atomic) -> Option<bool> {
         let general = |old: u32, a: u32, b: u32| (atomic.update)(old.into(), a.into(), b.into()) as u32;
         let amount = self.registers.uniform(self.op.regs[2]).filter(|_| !self.observed && !self.host_visible);
         match (atomic.kind, amount) {
@@ -106,13 +106,31 @@ impl Words<'_> {
                 if self.pattern.has_runs() && !self.observed && !self.host_visible {
                     return Some(self.registers.add_floats(self.op.regs[2], (self.storage, self.pattern), add));
                 }
-                self.fold_or_apply(|old, value, _| add(old, value))
+                self.sum_in_one_word().or_else(|| self.fold_or_apply(|old, value, _| add(old, value)))
             }
             (AtomicKind::CompareAndSwap, _) => {
                 self.apply(|old, expected, new| std::hint::select_unpredictable(old == expected, new, old))
             }
             (AtomicKind::Exchange | AtomicKind::Bitwise | AtomicKind::Other, _) => self.fold_or_apply(general),
         }
+    }
+
+    /// Adds floats that all go to one word, if every sum on the way is plain. Kept as a float, it waits only for the additions.
+    fn sum_in_one_word(&mut self) -> Option<bool> {
+        (self.pattern.is_broadcast() && !self.observed && !self.host_visible).then_some(())?;
+        let (lanes, offset) = (self.pattern.lanes(), self.pattern.span().start);
+        let (values, first) =
+            (self.registers.narrow(self.op.regs[2], lanes.warp_bits()), self.storage.get(offset, 4) as u32);
+        let (mut sum, mut are_plain) = (f32::from_bits(first), is_plain(first));
+        lanes.for_each(
+            #[inline(always)]
+            |lane| {
+                sum += f32::from_bits(values[lane]);
+                are_plain &= is_plain(values[lane]) & is_plain(sum.to_bits());
+            },
+        );
+        are_plain.then(|| self.storage.put(offset, 4, sum.to_bits().into()))?;
+        Some(sum.to_bits() != first)
     }
 
     #[inline(always)]

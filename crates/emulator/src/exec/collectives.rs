@@ -5,7 +5,7 @@ use super::schedule::State;
 use super::taint::Taint;
 use crate::code::{Code, Collective, Fold, Op, Shuffle};
 use crate::collect::Key;
-use crate::lanes::{Class, Sources};
+use crate::lanes::Class;
 use crate::{FaultKind, LaneSet, Sync, WarpMaskFault, bits};
 
 /// Lanes of one warp that take part from one place.
@@ -16,7 +16,7 @@ struct Party<'a> {
     lanes: u32,
 }
 
-fn mask_register(op: &Op) -> u32 {
+pub(super) fn mask_register(op: &Op) -> u32 {
     op.inputs[op.inputs.len() - 1]
 }
 
@@ -37,86 +37,24 @@ impl<'a> Machine<'a> {
             self.resolve_collectives(false);
             return false;
         }
+        let is_plain = !self.block.tainted && !self.context.options.exact;
+        if matches!(kind, Collective::Shuffle(mode) if is_plain && self.among_parts_of_warps(op, mode)) {
+            return true;
+        }
         self.open_outputs(op);
         active.warps().for_each(|warp| self.exchange(kind, warp, &[party(warp)]));
         true
     }
 
-    /// With every lane there and named, nothing can wait or go wrong. Returns false for a form that it leaves alone.
-    fn among_whole_warps(&mut self, op: &Op, kind: Collective) -> bool {
-        let (warps, registers) = (self.block.active.warp_bits(), &self.block.frame.registers);
-        let mode = match kind {
-            Collective::Sync => {
-                bits(warps).for_each(|warp| self.announce(&Sync::Warp { warp, lanes: u32::MAX }));
-                return true;
-            }
-            _ if self.block.tainted => return false,
-            Collective::Ballot | Collective::All | Collective::Any => return self.vote_in_whole_warps(op, kind),
-            Collective::Shuffle(mode) => mode,
-            _ => return false,
-        };
-        let is_narrow = [op.regs[0], op.regs[1]].iter().all(|&reg| registers.class(reg) == Class::Narrow);
-        if mode == Shuffle::Index
-            && is_narrow
-            && registers.class(op.regs[2]) == Class::Narrow
-            && registers.uniform(op.regs[3]) == Some(31)
-        {
-            return self.pick_in_whole_warps(op);
-        }
-        let (Some(selector), Some(control), true) =
-            (registers.uniform(op.regs[2]), registers.uniform(op.regs[3]), is_narrow)
-        else {
-            return false;
-        };
-        self.open_outputs(op);
-        let (sources, valid) =
-            self.routes.entry((mode, selector as u32 % 32, control as u32 & 0x1f1f)).or_insert_with_key(route);
-        let registers = &mut self.block.frame.registers;
-        registers.shuffle(op.regs[0], op.regs[1], Sources::Fixed(sources), warps);
-        if let Some(&reg) = op.outputs.get(1) {
-            bits(warps).for_each(|warp| registers.put_flags(reg, warp, *valid));
-        }
-        self.announce(&Sync::Exchange { warps });
-        true
-    }
-
-    /// Each lane names the one that it reads, as in `ldmatrix`.
-    fn pick_in_whole_warps(&mut self, op: &Op) -> bool {
-        self.open_outputs(op);
-        let (warps, registers) = (self.block.active.warp_bits(), &mut self.block.frame.registers);
-        registers.shuffle(op.regs[0], op.regs[1], Sources::Register(op.regs[2]), warps);
-        if let Some(&reg) = op.outputs.get(1) {
-            bits(warps).for_each(|warp| registers.put_flags(reg, warp, u32::MAX));
-        }
-        self.announce(&Sync::Exchange { warps });
-        true
-    }
-
-    fn vote_in_whole_warps(&mut self, op: &Op, kind: Collective) -> bool {
-        let (warps, registers) = (self.block.active.warp_bits(), &self.block.frame.registers);
-        let result = if kind == Collective::Ballot { Class::Narrow } else { Class::Predicate };
-        if [op.regs[0], op.regs[1]].map(|reg| registers.class(reg)) != [result, Class::Predicate] {
-            return false;
-        }
-        self.open_outputs(op);
-        let registers = &mut self.block.frame.registers;
-        for warp in bits(warps) {
-            let ballot = registers.flags(op.regs[1], warps)[warp];
-            let carried = if kind == Collective::All { ballot == u32::MAX } else { ballot != 0 };
-            match kind {
-                Collective::Ballot => registers.put_narrow(op.regs[0], warp, [ballot; 32]),
-                _ => registers.put_flags(op.regs[0], warp, if carried { u32::MAX } else { 0 }),
-            }
-        }
-        self.announce(&Sync::Exchange { warps });
-        true
-    }
-
     /// All lanes that any of the party's masks name.
-    fn named(&self, party: Party, warp: usize) -> u32 {
-        let (registers, mask) = (&self.block.frame_at(party.frame).registers, mask_register(party.op));
-        let of_each = || bits(party.lanes).fold(0, |named, lane| named | registers.get(mask, warp * 32 + lane));
-        registers.uniform(mask).unwrap_or_else(of_each) as u32
+    fn named(&mut self, party: Party, warp: usize) -> u32 {
+        let (registers, mask) = (&mut self.block.frame_at_mut(party.frame).registers, mask_register(party.op));
+        if let Some(named) = registers.uniform(mask) {
+            return named as u32;
+        } else if registers.class(mask) == Class::Narrow && party.lanes == u32::MAX {
+            return registers.narrow(mask, 1 << warp)[warp * 32..][..32].iter().fold(0, |named, own| named | own);
+        }
+        bits(party.lanes).fold(0, |named, lane| named | registers.get(mask, warp * 32 + lane) as u32)
     }
 
     fn mask_of(&self, party: Party, lane: usize) -> u32 {
@@ -194,9 +132,14 @@ impl<'a> Machine<'a> {
         None
     }
 
+    /// `None` if faults in its mask would be no news.
+    pub(super) fn mask_key(&self, op: &Op) -> Option<Key> {
+        let key = Key::Mask { line: self.context.launch.kernel.info(op.site).line };
+        (self.context.options.sync && !self.context.known.has(key)).then_some(key)
+    }
+
     fn report_mask(&mut self, party: Party, lane: usize, fault: WarpMaskFault) {
-        if self.context.options.sync {
-            let key = Key::Line("mask", self.context.launch.kernel.info(party.op.site).line);
+        if let Some(key) = self.mask_key(party.op) {
             self.record(key, lane, |this| {
                 (this.block.stack_of(party.frame, party.op.site), FaultKind::WarpMask(fault))
             });
@@ -219,7 +162,7 @@ impl<'a> Machine<'a> {
             }
             present |= party.lanes;
             let absent = (0..32).fold(0, |absent, lane| absent | !masks[lane] as u32 & 1 << lane) & party.lanes;
-            for lane in bits(absent) {
+            for lane in bits(if absent != 0 && self.mask_key(party.op).is_some() { absent } else { 0 }) {
                 self.report_mask(party, warp * 32 + lane, WarpMaskFault::CallerAbsent { mask: masks[lane] as u32 });
             }
         }
@@ -235,7 +178,9 @@ impl<'a> Machine<'a> {
             }
             let absent =
                 (0..32).fold(0, |absent, lane| absent | (!(peers[lane] | 1 << lane) >> sources[lane] & 1) << lane);
-            if self.block.tainted || absent & present != 0 && self.context.options.sync {
+            if self.block.tainted
+                || absent & present != 0 && parties.iter().any(|party| self.mask_key(party.op).is_some())
+            {
                 self.shuffle_taint(warp, parties, &sources, absent, &masks);
             }
         } else {
@@ -315,8 +260,9 @@ impl<'a> Machine<'a> {
     fn shuffle_taint(&mut self, warp: usize, parties: &[Party], sources: &[u32; 32], absent: u32, masks: &[u64; 32]) {
         let offered = self.offered_taints(warp, parties);
         for party in parties {
+            let absent = if self.mask_key(party.op).is_some() { absent } else { 0 };
             for lane in bits(party.lanes) {
-                let taint = if absent >> lane & 1 == 1 && self.context.options.sync {
+                let taint = if absent >> lane & 1 == 1 {
                     self.absent_lane_taint((party.frame, party.op), warp * 32 + lane, masks[lane] as u32, sources[lane])
                 } else {
                     offered[sources[lane] as usize]
@@ -325,15 +271,6 @@ impl<'a> Machine<'a> {
             }
         }
     }
-}
-
-/// By a shuffle's mode, selector and control: each lane's source, and a bit for those that have one.
-pub(super) type Routes = rustc_hash::FxHashMap<(Shuffle, u32, u32), ([u32; 32], u32)>;
-
-fn route(&(mode, selector, control): &(Shuffle, u32, u32)) -> ([u32; 32], u32) {
-    let source = |lane: usize| shuffle_source(mode, lane as u32, selector, control);
-    let valid = (0..32).fold(0, |valid, lane| valid | u32::from(source(lane).is_some()) << lane);
-    (std::array::from_fn(|lane| source(lane).unwrap_or(lane as u32)), valid)
 }
 
 /// `None` when the source lies outside the lane's segment, so that it keeps its own value.

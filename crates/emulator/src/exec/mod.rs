@@ -18,6 +18,7 @@ mod images;
 mod interpret;
 mod intrinsics;
 mod locals;
+mod lockstep;
 mod mbarriers;
 mod operations;
 mod pauses;
@@ -165,7 +166,7 @@ pub(crate) struct Machine<'a> {
     params: Option<Rc<Storage>>,
     /// Launches from device code whose arguments are being filled in, by the address of those.
     prepared: FxHashMap<u64, Launch>,
-    routes: collectives::Routes,
+    routes: lockstep::Routes,
     heap_calls: FxHashMap<crate::Stack, std::sync::Arc<crate::HeapCall>>,
     lattices: Lattices,
     located: Option<Box<Located>>,

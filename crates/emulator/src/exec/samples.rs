@@ -2,7 +2,6 @@
 
 use super::Machine;
 use super::places::Place;
-use crate::collect::Key;
 use crate::memory::Storage;
 use crate::sample::Cut;
 use crate::{Pattern, Sampling};
@@ -44,8 +43,7 @@ impl Machine<'_> {
     }
 
     fn may_cut_for_unwritten(&self) -> bool {
-        self.context.options.sampling.is_some()
-            && self.block.faults.iter().any(|entry| matches!(entry.key, Key::Uninitialized { .. }))
+        self.context.options.sampling.is_some() && self.block.faults.iter().any(|entry| entry.key.leaves_unwritten())
     }
 
     /// Called for each operation of a block that follows unwritten bits.

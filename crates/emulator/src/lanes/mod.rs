@@ -37,6 +37,6 @@ pub(crate) use registers::{Class, Reg, Registers};
 pub use stripe::Stripe;
 pub(crate) use sweep::LaneOp;
 pub(crate) use tiles::Tile;
-pub(crate) use transfer::{Element, plain_sum};
+pub(crate) use transfer::{Element, is_plain, plain_sum};
 
 pub const MAX_THREADS: usize = 1024;

@@ -56,6 +56,22 @@ impl Stripe {
         ((self.dx, self.dy) == (other.dx, other.dy)).then_some(Self { start, end, ..self })
     }
 
+    /// Whether the two keep to different columns of an array whose rows are a block's, as a pivot and the rest do.
+    #[inline]
+    pub fn is_beside(self, other: Self, geometry: &Geometry) -> bool {
+        let pitch = self.dy.abs().max(other.dy.abs());
+        let columns = |own: Self| {
+            let reach = own.dx * (geometry.width() - 1);
+            (own.start + reach.min(0), own.end - own.start + reach.abs())
+        };
+        let ((first, length), (others_first, others_length)) = (columns(self), columns(other));
+        let is_of_array = |own: Self| own.dy == 0 || own.dy.abs() == pitch;
+        pitch > 0
+            && is_of_array(self)
+            && is_of_array(other)
+            && (length..=pitch - others_length).contains(&(others_first - first).rem_euclid(pitch))
+    }
+
     /// Whether each thread's bytes belong to that thread alone.
     #[inline]
     pub fn is_private(self, geometry: &Geometry) -> bool {

@@ -200,9 +200,9 @@ impl Registers {
                     let old = unsafe { at.cast::<[u32; 16]>().read_unaligned() };
                     let (mut sums, mut are_plain, mut differences) = ([0; 16], true, 0);
                     for ((sum, old), &term) in sums.iter_mut().zip(old).zip(&terms[first / 16]) {
-                        let is_plain;
-                        (*sum, is_plain) = plain_sum(old, term);
-                        (are_plain, differences) = (are_plain & is_plain, differences | *sum ^ old);
+                        let is_same;
+                        (*sum, is_same) = plain_sum(old, term);
+                        (are_plain, differences) = (are_plain & is_same, differences | *sum ^ old);
                     }
                     if are_plain {
                         changed |= differences;
@@ -260,13 +260,18 @@ impl Registers {
     }
 }
 
-/// The sum of two floats, and whether an atomic, which flushes and has one NaN, gives the same.
+/// Whether a float is zero or normal. An atomic flushes subnormal ones, and has one NaN.
+#[inline(always)]
+pub(crate) fn is_plain(bits: u32) -> bool {
+    let magnitude = bits & i32::MAX as u32;
+    (magnitude == 0) | (f32::MIN_POSITIVE.to_bits()..f32::INFINITY.to_bits()).contains(&magnitude)
+}
+
+/// The sum of two floats, and whether an atomic gives the same.
 #[inline(always)]
 pub(crate) fn plain_sum(one: u32, other: u32) -> (u32, bool) {
-    const EXPONENT: u32 = 0x7f80_0000;
     let sum = (f32::from_bits(one) + f32::from_bits(other)).to_bits();
-    let is_subnormal = |bits: u32| (bits & EXPONENT == 0) & (bits << 1 != 0);
-    (sum, (sum & EXPONENT != EXPONENT) & !is_subnormal(sum) & !is_subnormal(one) & !is_subnormal(other))
+    (sum, is_plain(sum) & is_plain(one) & is_plain(other))
 }
 
 const BYTES_AHEAD: usize = 192;

@@ -11,7 +11,7 @@ pub(super) mod unwritten;
 
 use super::Machine;
 use crate::code::{Asynchronous, Code, Collective, Multiply, Numeric, Op, Product};
-use crate::lanes::{Class, LaneOp, MAX_THREADS, Reg};
+use crate::lanes::{Class, LaneOp, MAX_THREADS, Reg, Rule};
 use crate::{LaneSet, Usage, bits};
 use dependence::{Flow, Partial, converts_integers};
 use smallvec::SmallVec;
@@ -215,6 +215,14 @@ impl<'a> Machine<'a> {
                 );
             });
             return results;
+        }
+        if let (Code::Lane(own), true, &[reg]) = (&op.code, moves, &op.outputs[..])
+            && own.rule == Rule::Copy
+            && let Some(input) = frame.taints.of(op.inputs[0])
+        {
+            let bits = width(0) & all_bits(frame.registers.class(reg));
+            let moved = |lane: usize| (reg, lane, Taint { bits: input.taints[lane].bits & bits, ..input.taints[lane] });
+            return lanes.iter().map(moved).collect();
         }
         for lane in lanes.iter() {
             let taints: SmallVec<[Taint; 5]> = op.inputs.iter().map(|&reg| frame.taints.get(reg, lane)).collect();

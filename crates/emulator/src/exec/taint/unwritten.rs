@@ -285,7 +285,7 @@ impl<'a> Machine<'a> {
         let origin = &self.block.provenance.origins[taint.origin as usize];
         let key = match origin.source {
             Source::Memory { place, .. } => Key::Uninitialized { target: place.identity() },
-            Source::AbsentLane { .. } => Key::Line("mask", self.context.launch.kernel.info(origin.stack[0]).line),
+            Source::AbsentLane { .. } => Key::Mask { line: self.context.launch.kernel.info(origin.stack[0]).line },
             Source::Register => Key::Line("register", origin.stack[0].0.into()),
         };
         self.record(key, origin.lane, |this| {
