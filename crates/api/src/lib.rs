@@ -47,6 +47,7 @@ roles! {
     Map,
     Unmap,
     AddressRange,
+    PointerAttribute,
     /// Its answer depends on which freed memory is still held back.
     Pool,
     EndStream,

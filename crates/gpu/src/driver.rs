@@ -7,6 +7,8 @@ use runtime::Status;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 
+/// The attribute of a pointer that is there only if memory is mapped at it.
+pub const DEVICE_POINTER: u64 = 3;
 /// The most arguments that a wrapped function has.
 pub const ARGUMENTS: usize = 12;
 pub type Arguments = [u64; ARGUMENTS];

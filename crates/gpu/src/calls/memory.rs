@@ -2,7 +2,7 @@
 
 use super::{Call, driver_range, sticky};
 use crate::allocations::{GAP, Origin};
-use crate::driver::{Answer, Unrestricted, cu, current_context, get, is_capturing};
+use crate::driver::{Answer, DEVICE_POINTER, Unrestricted, cu, current_context, get, is_capturing};
 use crate::{peek, state};
 use model::{Allocation, HostFaultKind, MemoryKind};
 use runtime::Status;
@@ -90,8 +90,10 @@ pub fn free(call: &Call) -> Answer {
         state().allocations.near(address).map(|held| (held.origin, held.is_live() && held.allocation.base == address));
     let waited = match known {
         None | Some((Origin::Foreign | Origin::Registered, _)) => {
-            call.forward()
-                .map_err(|status| if status == Status::INVALID_VALUE { invalid() } else { call.failed(status) })?;
+            // Memory of a graph that has not run is refused too, though this is the call that frees it.
+            let is_mistake =
+                |status| status == Status::INVALID_VALUE && !matches!(known, Some((Origin::Foreign, true)));
+            call.forward().map_err(|status| if is_mistake(status) { invalid() } else { call.failed(status) })?;
             state().allocations.remove_within(address, 1);
             return Ok(());
         }
@@ -157,6 +159,20 @@ pub fn address_range(call: &Call) -> Answer {
         peek::set_word(call.get(1), held.allocation.size);
     }
     Ok(())
+}
+
+/// Triton refuses a pointer that the driver does not know. With the allocator that cuwhy gives PyTorch, a tensor that is
+/// made during a capture has no memory until its graph runs.
+pub fn pointer_attribute(call: &Call) -> Answer {
+    let asks_for_address = u64::from(call.half(1)) == DEVICE_POINTER;
+    let is_graphs = || state().allocations.near(call.get(2)).is_some_and(|held| held.origin == Origin::Foreign);
+    match call.forward() {
+        Err(Status::INVALID_VALUE) if asks_for_address && crate::python::has_tensors() && is_graphs() => {
+            peek::set_word(call.get(0), call.get(2));
+            Ok(())
+        }
+        answer => answer,
+    }
 }
 
 /// For calls that would show that freed memory is being held back.

@@ -64,6 +64,7 @@ fn handler(role: Role) -> Handler {
         Role::Map => memory::map,
         Role::Unmap => memory::unmap,
         Role::AddressRange => memory::address_range,
+        Role::PointerAttribute => memory::pointer_attribute,
         Role::Pool => memory::without_quarantine,
         Role::EndStream => memory::end_stream,
         Role::Limit => context::limit,

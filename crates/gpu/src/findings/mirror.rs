@@ -5,6 +5,7 @@
 
 use crate::allocations::{Held, Origin};
 use crate::contexts::Context;
+use crate::driver::{DEVICE_POINTER, get};
 use crate::launches::Launch;
 use crate::modules::Kernel;
 use crate::state::State;
@@ -72,7 +73,9 @@ impl<'a> Mirror<'a> {
             if held.freed_at <= launch {
                 self.memory.free(&object);
             }
-            self.adopt(held, object, held.freed_at > launch);
+            // A graph's own memory may be gone again, and a copy would then take its address for the host's.
+            let is_there = held.origin != Origin::Foreign || get!(cuPointerGetAttribute(DEVICE_POINTER, base)).is_ok();
+            self.adopt(held, object, held.freed_at > launch && is_there);
         }
         Some((self.objects[&base].clone(), base))
     }

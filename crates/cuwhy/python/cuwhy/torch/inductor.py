@@ -1,7 +1,8 @@
-"""Sets `torch.compile` up for the emulator, whose times say nothing of a GPU's."""
+"""Sets `torch.compile` up for cuwhy's allocator, and for the emulator, whose times say nothing of a GPU's."""
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 
@@ -23,4 +24,5 @@ def set_up_benchmarks(benchmarking: Any) -> None:
 def set_up_graphs(compiler: Any) -> None:
     """`mode="reduce-overhead"` needs the caching allocator. Its graphs only save time, so the kernels run without."""
     _ = compiler.cudagraphify
-    compiler.cudagraphify = lambda model, *_given, **_named: model
+    if "cudaMallocAsync" in os.environ.get("PYTORCH_CUDA_ALLOC_CONF", ""):
+        compiler.cudagraphify = lambda model, *_given, **_named: model
