@@ -86,7 +86,7 @@ pub fn warp_mask(scene: &Scene, fault: &WarpMaskFault, draft: &mut Draft) {
             ));
             draft.cause(&mask_origin, format!("bit {lane} is not set"));
             blame_branch(&format!("lane {lane} passes this"), draft);
-            draft.help("the mask must name exactly the lanes that make the call; `__ballot_sync(0xffffffff, condition)` before the branch gives it");
+            draft.help("the mask must name exactly the lanes that make the call: `0xffffffff` if all do, and otherwise `__ballot_sync(0xffffffff, condition)` from before the branch");
         }
         WarpMaskFault::SourceAbsent { mask, source, used_at } => {
             draft.headline(format!(
