@@ -20,7 +20,7 @@ const KEPT_FAILURES: usize = 64;
 
 /// What makes two faults the same mistake: the kind, and the places involved.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Key {
+pub(crate) enum Key {
     Lines(Kind, Vec<Location>),
     /// For code without line information.
     Sites(Kind, String, emulator::SiteId),
@@ -47,7 +47,8 @@ pub struct Explainer {
     pub(crate) rehearsals: crate::rehearsal::Rehearsals,
     pub(crate) parts: crate::memory::parts::Allocations,
     /// The id of the finding for each mistake.
-    reported: FxHashMap<Key, u64>,
+    pub(crate) reported: FxHashMap<Key, u64>,
+    pub(crate) foretold: crate::foretold::Foretold,
     /// See [`Explainer::late_call`].
     late_calls: FxHashMap<Key, Finding>,
 }
@@ -114,7 +115,8 @@ impl Explainer {
             if let Some(&id) = self.reported.get(&key) {
                 repeated.push(id);
             } else if !drafts.iter().any(|(keys, ..)| keys.contains(&key)) {
-                let Some(mut draft) = draft_in_kernel(locator, fault, context) else { continue };
+                let foretold = self.foretold.draft(&key, fault).cloned();
+                let Some(mut draft) = foretold.or_else(|| draft_in_kernel(locator, fault, context)) else { continue };
                 amend(fault, &mut draft);
                 match drafts.iter_mut().find(|(_, earlier, _)| earlier.has_same_mistake(&draft)) {
                     Some((keys, earlier, _)) => {
@@ -250,7 +252,7 @@ fn owner(kind: impl Fn(&dyn Rules) -> Option<Kind>) -> (&'static dyn Rules, Kind
     crate::ALL.iter().find_map(|&check| Some((check, kind(check)?))).expect("every fault belongs to a check")
 }
 
-fn owner_in_kernel(fault: &Fault) -> (&'static dyn Rules, Kind) {
+pub(crate) fn owner_in_kernel(fault: &Fault) -> (&'static dyn Rules, Kind) {
     owner(|check| check.kind_in_kernel(fault))
 }
 
@@ -258,7 +260,7 @@ fn owner_on_host(fault: &HostFault) -> (&'static dyn Rules, Kind) {
     owner(|check| check.kind_on_host(fault))
 }
 
-fn key_in_kernel(locator: Locator, kernel: &Kernel, fault: &Fault) -> Key {
+pub(crate) fn key_in_kernel(locator: Locator, kernel: &Kernel, fault: &Fault) -> Key {
     let (_, kind) = owner_in_kernel(fault);
     let Some(place) = locator.place(kernel, &fault.stack) else {
         return Key::Sites(kind, kernel.name().to_owned(), fault.stack[0]);
@@ -294,7 +296,7 @@ fn bare_facts(locator: Locator, fault: &Fault, launch: &Launch) -> Finding {
 }
 
 /// `None` if its check gives it no headline, since the source shows that it is none.
-fn draft_in_kernel(locator: Locator, fault: &Fault, context: &LaunchContext) -> Option<Draft> {
+pub(crate) fn draft_in_kernel(locator: Locator, fault: &Fault, context: &LaunchContext) -> Option<Draft> {
     let (check, kind) = owner_in_kernel(fault);
     let launched = Launched::new(locator, context.launch, context.call, context.process, context.memory);
     let meeting = Meeting::find(&launched, fault);

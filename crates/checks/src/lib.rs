@@ -6,6 +6,7 @@
 mod api;
 mod findings;
 mod footprint;
+mod foretold;
 mod gaps;
 mod inner;
 mod leak;
@@ -30,7 +31,7 @@ pub use findings::{Explainer, Held, Told};
 pub use gaps::{BlindSpot, hidden_faults, skipped_graph, skipped_launch, undecided_race};
 pub use inner::Preview;
 pub use options::{Checked, Footprinted, Options, Touched};
-pub use race::run;
+pub use race::{Attempts, run};
 
 use emulator::{Fault, Launch, Observer};
 use explain::call::Call;

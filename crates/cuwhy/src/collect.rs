@@ -19,6 +19,8 @@ use std::time::{Duration, Instant};
 
 /// A launch's progress is shown once it has run for about this long.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+/// A finding of a launch that runs on is shown after this long. Mostly the launch has ended by then.
+const FORETOLD_AFTER: Duration = Duration::from_millis(500);
 
 /// What the options, most of them compute-sanitizer's, change about the findings.
 #[derive(Default)]
@@ -67,6 +69,8 @@ pub struct Collector {
     notes: BTreeSet<String>,
     /// What faults have kept from being checked.
     masked: Vec<Incomplete>,
+    /// Findings that were shown while their launch ran on.
+    shown_early: Vec<Finding>,
     /// When progress was last looked at, and how many launches there had been by then.
     last_look: (Instant, u64),
 }
@@ -93,6 +97,7 @@ impl Collector {
             assembler: Assembler::default(),
             tether: None,
             masked: Vec::new(),
+            shown_early: Vec::new(),
             last_look: (Instant::now(), 0),
             suppressions,
             policy,
@@ -110,7 +115,25 @@ impl Collector {
         self.incomplete(Incomplete::new(Cause::Internal, message));
     }
 
+    /// Shows what a long launch has found so far. The report gets it when the launch ends.
+    fn show_foretold(&mut self) {
+        let due = self.processes.foretold_at.extract_if(.., |_, since| since.elapsed() >= FORETOLD_AFTER);
+        for process in due.map(|(process, _)| process).collect::<Vec<_>>() {
+            for finding in self.processes.provisional[&process].clone() {
+                if let Some(finding) = self.adjusted(finding)
+                    && !self.suppressions.covers(&finding, &self.settings.working_dir)
+                    && !self.report.findings.iter().any(|earlier| earlier.is_same_mistake(&finding))
+                    && self.show(process, &finding)
+                {
+                    self.console.remark("the launch runs on; Ctrl-C stops it");
+                    self.shown_early.push(finding);
+                }
+            }
+        }
+    }
+
     pub fn show_progress(&mut self) {
+        self.show_foretold();
         if self.console.interactive
             && self.settings.device == report::Device::Cpu
             && self.last_look.0.elapsed() >= PROGRESS_INTERVAL
@@ -145,7 +168,14 @@ impl Collector {
                 Some(pulse) => self.processes.add_pulse(process, pulse),
                 None => self.lost_event(),
             },
-            Event::Provisional(findings) => drop(self.processes.provisional.insert(process, findings)),
+            Event::Provisional(findings) => {
+                self.processes.foretold_at.remove(&process);
+                self.processes.provisional.insert(process, findings);
+            }
+            Event::Foretold(findings) => {
+                self.processes.foretold_at.entry(process).or_insert_with(Instant::now);
+                self.processes.provisional.insert(process, findings);
+            }
             Event::Finding { id, finding } => {
                 if let Some(slot) = self.finding(process, *finding) {
                     self.slots.insert((process, id), slot);
@@ -220,10 +250,9 @@ impl Collector {
         }
     }
 
-    fn finding(&mut self, process: u32, mut finding: Finding) -> Option<Slot> {
-        let program = finding.process.as_ref().map_or("", |process| &process.program);
-        let program = Path::new(program).file_name().unwrap_or_default().to_string_lossy().into_owned();
-        if !self.is_wanted(&finding, &program) {
+    /// The finding as the options want it, if they do.
+    fn adjusted(&mut self, mut finding: Finding) -> Option<Finding> {
+        if !self.is_wanted(&finding) {
             return None;
         }
         let is_strict = self.policy.strict && (finding.kind == Kind::Leak || is_failed_call(&finding));
@@ -237,7 +266,11 @@ impl Collector {
         for edit in finding.fixes.iter_mut().flat_map(|fix| &mut fix.edits) {
             edit.file = self.settings.display_path(&edit.file);
         }
+        Some(finding)
+    }
 
+    fn finding(&mut self, process: u32, finding: Finding) -> Option<Slot> {
+        let finding = self.adjusted(finding)?;
         if self.suppressions.covers(&finding, &self.settings.working_dir) {
             self.report.suppressed.push(finding);
             return Some(Slot::Suppressed(self.report.suppressed.len() - 1));
@@ -248,19 +281,29 @@ impl Collector {
             self.report.findings[index].add_repeat(&finding);
             return Some(Slot::Reported(index));
         }
-        let hidden = self.policy.is_quiet || self.policy.hide_warnings && finding.severity == Severity::Warning;
-        if !hidden && self.policy.print_limit.is_none_or(|limit| self.report.findings.len() < limit) {
-            let mut shown = finding.clone();
-            if process != self.root {
-                shown.notes.push(format!("in `{program}`, process {process}"));
-            }
-            self.console.finding(&shown);
-        }
+        self.show(process, &finding);
+        self.shown_early.retain(|early| !early.is_same_mistake(&finding));
         self.report.findings.push(finding);
         Some(Slot::Reported(self.report.findings.len() - 1))
     }
 
-    fn is_wanted(&mut self, finding: &Finding, program: &str) -> bool {
+    /// Returns whether it has printed the finding.
+    fn show(&mut self, process: u32, finding: &Finding) -> bool {
+        let is_hidden = self.policy.is_quiet || self.policy.hide_warnings && finding.severity == Severity::Warning;
+        let printed = self.report.findings.len() + self.shown_early.len();
+        let is_old = self.shown_early.iter().any(|early| early.is_same_mistake(finding));
+        if is_hidden || is_old || self.policy.print_limit.is_some_and(|limit| printed >= limit) {
+            return false;
+        }
+        let mut shown = finding.clone();
+        if process != self.root {
+            shown.notes.push(format!("in `{}`, process {process}", program_of(finding)));
+        }
+        self.console.finding(&shown);
+        true
+    }
+
+    fn is_wanted(&mut self, finding: &Finding) -> bool {
         let check = finding.kind.check();
         if !self.settings.checks.contains(check) {
             self.unasked.extend(Some(check).filter(|_| finding.severity == Severity::Error));
@@ -268,7 +311,7 @@ impl Collector {
         }
         let names = &self.policy.process_names;
         let ignored = self.settings.api_errors == ApiErrors::Ignored && is_failed_call(finding);
-        !ignored && (names.is_empty() || names.iter().any(|name| name.is_match(program)))
+        !ignored && (names.is_empty() || names.iter().any(|name| name.is_match(&program_of(finding))))
     }
 
     fn shorten(&self, location: &mut Location) {
@@ -334,6 +377,12 @@ impl Collector {
             self.console.remark(&format!("{rest} not shown; raise --print-limit"));
         }
     }
+}
+
+/// The name of the executable that it is from.
+fn program_of(finding: &Finding) -> String {
+    let path = finding.process.as_ref().map_or("", |process| &process.program);
+    Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Whether the finding is about an API call that CUDA refuses.

@@ -4,6 +4,7 @@ use crate::descendants;
 use report::{Finding, Pulse, Replayed, SharedPulse};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 /// The pulses of ended processes are let go in batches of this size.
 const SWEEP_EVERY: usize = 256;
@@ -19,6 +20,8 @@ pub struct Processes {
     past_replayed: Replayed,
     /// Findings whose explanation has not come yet, by process.
     pub provisional: BTreeMap<u32, Vec<Finding>>,
+    /// Since when those of a process have been whole, if they have not been shown yet.
+    pub foretold_at: BTreeMap<u32, Instant>,
 }
 
 impl Processes {

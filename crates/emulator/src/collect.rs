@@ -53,7 +53,7 @@ impl Entry {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Collector(FxHashMap<Key, Entry>);
 
 impl Collector {
@@ -104,6 +104,11 @@ impl Collector {
     /// Adds a fault that the run did not look for. What it found in that one's place is heavier, and was not all counted.
     pub fn recall(&mut self, known: &Entry) {
         self.0.entry(known.key).or_insert_with(|| known.clone()).fault.spread.is_partial = true;
+    }
+
+    /// Puts a fault in the place of what the run has found of it.
+    pub fn replace(&mut self, entry: &Entry) {
+        self.0.insert(entry.key, entry.clone());
     }
 
     /// In order. A fault that was recalled comes before the one that has taken its place in its block.

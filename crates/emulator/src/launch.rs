@@ -108,7 +108,7 @@ pub struct Outcome {
     /// If all objections are to reads that meet a write: where, for [`crate::Playback::drop_harmless_objections`].
     pub suspects: Option<SuspectWords>,
     pub doubts: crate::Doubts,
-    /// The run was cut short, and nothing else here holds.
+    /// The run was cut short. `faults` then has those that are known so far, and nothing else here holds.
     pub sample: Option<Sample>,
     /// An observer or the faults of gangs ended the run, and nothing else here holds.
     pub is_abandoned: bool,
@@ -257,11 +257,15 @@ pub(crate) fn gather(
     outcome.output = printed.into_iter().flat_map(|(_, text)| text).collect();
     outcome.stopped = stops.into_iter().min_by_key(|(turn, _)| *turn).map(|(_, stop)| stop);
     if let Some(cut) = cut.filter(|_| !matches!(outcome.stopped, Some(Stop::Interrupted(_)))) {
-        outcome.sample = Some(Sample::new(cut, faults, outcome.suspects.take().map(|words| (words, last_run))));
-        return outcome;
+        let sample = Sample::new(cut, faults.clone(), outcome.suspects.take().map(|words| (words, last_run)));
+        known.0.iter().chain(&sample.entries).for_each(|entry| faults.replace(entry));
+        outcome.faults = faults.finish(launch, u64::MAX, false).0;
+        outcome.faults.retain(|fault| fault.spread.is_partial);
+        outcome.sample = Some(sample);
+    } else {
+        known.0.iter().for_each(|entry| faults.recall(entry));
+        (outcome.faults, outcome.hides_faults) = faults.finish(launch, last_turn, outcome.suspects.is_some());
     }
-    known.0.iter().for_each(|entry| faults.recall(entry));
-    (outcome.faults, outcome.hides_faults) = faults.finish(launch, last_turn, outcome.suspects.is_some());
     for fault in &mut outcome.faults {
         fault.spread.is_partial |= launch.chosen.is_some();
         if let FaultKind::Uninitialized(read) = &mut fault.kind
@@ -270,7 +274,9 @@ pub(crate) fn gather(
         {
             let survey = |_: &mut _| crate::exec::survey(object.unwritten(0..object.size()), object.size());
             (read.written, read.written_prefix) = memory.before_last_launch(survey);
-            read.before_launch = outcome.written.iter().any(|(written, _)| written.id() == object.id());
+            // A sample may have ended before the launch's own stores.
+            read.before_launch = launch.kernel.may_write(object, &launch.arguments, memory)
+                || outcome.written.iter().any(|(written, _)| written.id() == object.id());
         }
     }
     outcome

@@ -8,6 +8,7 @@ mod code;
 mod collect;
 mod control;
 mod cores;
+mod course;
 mod exec;
 mod fault;
 mod gang;
@@ -28,11 +29,12 @@ mod trace;
 pub use address::is_device_address;
 pub use code::{Kernel, Module, Order, Scope, Site, SiteId, Strength, is_toolkit_header};
 pub use control::Control;
+pub use course::Course;
 pub use exec::{Anchor, NextAccess, Paused, SuspectWords, Unreadable};
 pub use fault::*;
 pub use gang::Gang;
 pub use gpu::Gpu;
-pub use lanes::{Brick, Geometry, HalfWarp, LaneSet, Layout, Pattern, Stripe, bits, vector_backend, words_of};
+pub use lanes::{Brick, Formula, Geometry, HalfWarp, LaneSet, Layout, Pattern, Stripe, bits, vector_backend, words_of};
 pub use launch::*;
 pub use memory::{
     Camera, Contents, DeviceMemory, HeapCall, HeapOrigin, Object, ObjectKind, Snapshot, Start, keep_freed_pages,

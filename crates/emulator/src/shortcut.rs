@@ -37,14 +37,18 @@ pub enum Shortcut {
     Epoch,
     /// They are compared in a table of who has used each word.
     Owners,
+    /// An access repeats one that the block has made since it last synchronized.
+    Echo,
     /// An object that is only written has no race if no byte is written twice.
     WrittenOnce,
     /// A grid's barrier ends all history.
     GridPhase,
+    /// A launch repeats the accesses of one that had no race.
+    Precedent,
 }
 
 impl Shortcut {
-    pub const ALL: [Shortcut; 19] = {
+    pub const ALL: [Shortcut; 21] = {
         use Shortcut::*;
         [
             Cores,
@@ -64,8 +68,10 @@ impl Shortcut {
             RowWalk,
             Epoch,
             Owners,
+            Echo,
             WrittenOnce,
             GridPhase,
+            Precedent,
         ]
     };
 }

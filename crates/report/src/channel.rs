@@ -59,6 +59,8 @@ pub enum Event {
     Pulse,
     /// Findings to show if the process ends before it has sent others, or none, in their place.
     Provisional(Vec<Finding>),
+    /// The same, for whole findings of a launch that runs on. They are shown sooner if that takes long.
+    Foretold(Vec<Finding>),
     /// `id` is unique within the process.
     Finding {
         id: u64,
@@ -161,6 +163,11 @@ impl Reporter {
 
     pub fn answer_for_test(&self, answer: Answer) {
         self.send_and_wait(Event::TestAnswer(Box::new(Answer { test: running_test(), ..answer })), Some(DISPLAY_WAIT));
+    }
+
+    /// See [`Event::Foretold`].
+    pub fn foretell(&self, findings: impl IntoIterator<Item = Finding>) {
+        self.send(Event::Foretold(findings.into_iter().map(signed).collect()));
     }
 
     /// See [`Event::Provisional`].

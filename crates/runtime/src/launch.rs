@@ -18,6 +18,7 @@ use model::{DeviceCode, OperationKind, Store, Write, Writer};
 use report::{Check, Reporter};
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 /// A launch that has passed its checks.
@@ -165,8 +166,27 @@ impl Runtime {
             self.track_untracked();
             self.watch.admit_device();
         }
-        let ran = self.activity.during(launch, |control| checks::run(launch, &mut self.memory, options, control));
-        self.take_in(launch, (ran, options, preview), checked, context, clock)
+        let mut attempts = checks::Attempts::new(launch, &self.memory, options);
+        let ran = loop {
+            match self.activity.during(launch, |control| attempts.advance(&mut self.memory, control)) {
+                ControlFlow::Break(ran) => break ran,
+                // What a preview has found may yet explain them.
+                ControlFlow::Continue(known) if checked && !preview.is_telling() => {
+                    self.foretell(known, launch, context)
+                }
+                ControlFlow::Continue(_) => {}
+            }
+        };
+        let children = self.take_in(launch, (ran, options, preview), checked, context, clock);
+        self.findings.explainer.withdraw_foretold(&self.findings.reporter);
+        children
+    }
+
+    fn foretell(&mut self, mut known: Vec<Fault>, launch: &Launch, context: &Context) {
+        known.retain(|fault| !self.is_excused(fault));
+        self.explain_launch(launch, None, context, |explainer, reporter, context| {
+            explainer.foretell(reporter, &known, &context)
+        });
     }
 
     /// Reports and records what came of the launch that has just run. Gives the launches that it made in turn.

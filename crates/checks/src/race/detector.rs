@@ -2,6 +2,7 @@
 
 use super::channels::Channels;
 use super::clocks::Clocks;
+use super::echoes::Echoes;
 use super::epoch::Epoch;
 use super::flights::Flights;
 use super::knowledge::Knowledge;
@@ -15,7 +16,7 @@ use super::{Conflict, Missing, Needs, Options, Scrutiny};
 use crate::footprint::Footprint;
 use emulator::{
     Access, AccessKind, Agent, BlockId, Detail, Gate, Geometry, KnownFaults, LaneSet, Launch, Object, Objection,
-    Observer, Order, Pattern, Reason, Region, SiteId, Strength, Sync, Walk,
+    Observer, Order, Pattern, Reason, Region, Shortcut, SiteId, Strength, Sync, Walk,
 };
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -35,6 +36,7 @@ pub(super) struct Block {
     pub clocks: Clocks,
     pub passage: Passage,
     pub epoch: Epoch,
+    pub echoes: Echoes,
     /// Takes the place of the shadow in `own`, while that is not needed.
     pub owners: Owners,
     /// For memory whose use by other blocks is impossible or left to the screen.
@@ -235,6 +237,7 @@ impl<'a> Detector<'a> {
         let mut races = Vec::new();
         if !is_cleared {
             let context = ledger.shadow.context(context);
+            ledger.shadow.warm(region, access.pattern);
             for touch in touches(region, access.pattern, context) {
                 let together = |&other: &usize| {
                     other < touch.thread
@@ -297,6 +300,7 @@ impl Observer for Detector<'_> {
         let block = &mut *self.block;
         block.clocks.restart(id, self.launch.blocks());
         block.passage = Passage::default();
+        block.echoes.clear();
         block.epoch.clear();
         block.owners.clear(&block.clocks);
         block.own.shadow.clear();
@@ -322,6 +326,9 @@ impl Observer for Detector<'_> {
     fn access(&mut self, access: &Access, objections: &mut Vec<Objection>) {
         if let Some(footprint) = &mut self.footprint {
             footprint.access(access, objections);
+        }
+        if self.block.echoes.has(access) && self.block.flights.is_empty() {
+            return self.screen.shortcuts.note(Shortcut::Echo);
         }
         self.judge(access, objections);
     }
@@ -369,6 +376,7 @@ impl Observer for Detector<'_> {
 
     fn sync(&mut self, sync: &Sync) {
         let (block, reports) = (&mut *self.block, self.needs.scrutiny == Scrutiny::Precise);
+        block.echoes.clear();
         match *sync {
             Sync::Barrier => {
                 block.clocks.barrier();

@@ -1,9 +1,10 @@
 //! The accesses of a block since its last barrier, kept as patterns for as long as those plainly cannot race. Most
 //! kernels never get further, and so never pay for a shadow per word.
 //!
-//! Two accesses are cleared if their spans or their columns are apart, if one thread makes both, or if the stripe around
-//! both gives each thread bytes of its own. Anything else is doubted, and the region's accesses are handed on. A guessing
-//! run leaves scattered reads unrecorded, and asks for another run if a write to their region follows.
+//! Two accesses are cleared if their spans or their columns are apart, if they interleave, if one thread makes both, or if
+//! the stripe around both gives each thread bytes of its own. Anything else is doubted, and the region's accesses are handed
+//! on. A guessing run leaves scattered reads unrecorded, and asks for another run if a write to their region
+//! follows.
 
 use super::shadow::Context;
 use emulator::{AccessKind, Geometry, LaneSet, Layout, Pattern, Strength, Stripe};
@@ -116,10 +117,11 @@ impl Record {
         if !overlap(&self.span, &pattern.span()) || is_beside() {
             return true;
         }
-        match self.stripe().and_then(|own| own.join(stripe?)) {
+        let is_private = match self.stripe().and_then(|own| own.join(stripe?)) {
             Some(both) if both.dx != 0 => both.is_private(geometry),
             _ => is_single(&self.lanes) && self.lanes == *pattern.lanes(),
-        }
+        };
+        is_private || self.stripe().zip(stripe).is_some_and(|(own, other)| own.interleaves(other))
     }
 }
 

@@ -7,15 +7,18 @@
 //! **Shortcuts.** Cheaper watchers go first. Each keeps a superset of the bytes that were touched and ignores some
 //! order, so it can clear a launch but may doubt a good one. After a doubt, the launch is undone and run again under
 //! closer [`scrutiny`]. Within a block they are `epoch` and `owners`; between blocks, `territory` and `screen`.
+//! A launch that repeats the accesses of a cleared one is not watched at all (`precedents`).
 //!
 //! **Misses.** A word's shadow holds its last plain write and three other accesses. A lock orders whoever happened to
 //! take it in this run. Races between launches are the runtime's to find; only their wording is here, in `streams`.
 
 mod barriers;
+mod cells;
 mod channels;
 mod clocks;
 mod detector;
 mod early;
+mod echoes;
 mod epoch;
 mod flights;
 mod influence;
@@ -26,6 +29,7 @@ mod owners;
 mod phases;
 mod pipelines;
 mod positions;
+mod precedents;
 mod programs;
 mod repeats;
 mod routes;
@@ -44,7 +48,7 @@ mod wording;
 
 pub use missing::{Missing, Race};
 pub(crate) use needs::needs_exact_detector;
-pub use scrutiny::run;
+pub use scrutiny::{Attempts, run};
 
 use crate::Options;
 use emulator::{Fault, FaultKind, Kernel, Problem};

@@ -118,7 +118,11 @@ impl Detector<'_> {
             return is_cleared;
         }
         if !is_cleared {
-            let Block { owners, clocks, .. } = &mut *self.block;
+            let Block { owners, clocks, echoes, .. } = &mut *self.block;
+            // Between the phases of a cooperative launch, the screen forgets.
+            if self.phases.is_none() {
+                echoes.remember(access);
+            }
             self.screen.shortcuts.note(Shortcut::Owners);
             self.wanted.shadow |= !owners.admit(region, (access.pattern, access.pattern.span().end), context, clocks);
         }

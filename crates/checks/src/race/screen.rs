@@ -5,6 +5,7 @@
 //! It knows no order between blocks, so any shared byte is a doubt. It may skip the accesses that a guess from the
 //! kernel's code calls harmless, but still notes their kind and object, and `verdict` rejects a guess that proved wrong.
 
+use super::cells::{ATOMIC, CELLS, Cell, Page, Pages, READ, WRITE, opposing};
 use super::territory::Territory;
 use super::walk::RowWalk;
 use super::{Needs, Options, Scrutiny};
@@ -12,12 +13,7 @@ use emulator::{
     Access, AccessKind, Geometry, Launch, Object, Order, Pattern, Scope, Shortcut, ShortcutCounts, Strength,
 };
 use rustc_hash::FxHashMap;
-use std::sync::{Mutex, PoisonError};
 
-const READ: usize = 0;
-const WRITE: usize = 1;
-/// Accesses that are atomic across the whole device.
-const ATOMIC: usize = 2;
 /// For each class, a bit for each class that can race with it.
 const CONFLICTS: [u8; 3] = [0b110, 0b111, 0b011];
 
@@ -35,34 +31,6 @@ fn class_of(kind: AccessKind, order: &Order) -> usize {
 fn surprised() -> Needs {
     Needs { surprises: true, ..Needs::of(Scrutiny::Thorough) }
 }
-
-/// 64 grains of memory.
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Cell {
-    block: u64,
-    current: [u64; 3],
-    earlier: [u64; 3],
-}
-
-impl Cell {
-    #[inline(always)]
-    fn all(&self) -> [u64; 3] {
-        let Cell { current, earlier, .. } = self;
-        [current[READ] | earlier[READ], current[WRITE] | earlier[WRITE], current[ATOMIC] | earlier[ATOMIC]]
-    }
-}
-
-#[inline(always)]
-fn opposing(marks: &[u64; 3], class: usize) -> u64 {
-    marks[WRITE] | if class == READ { 0 } else { marks[READ] } | if class == ATOMIC { 0 } else { marks[ATOMIC] }
-}
-
-const CELLS: usize = 64;
-type Page = &'static mut [Cell; CELLS];
-
-/// Pages outlive launches, since fresh memory costs more than clearing them.
-static SPARE_PAGES: Mutex<Vec<Page>> = Mutex::new(Vec::new());
 
 /// Sets of classes, a bit each.
 #[derive(Clone, Copy)]
@@ -92,12 +60,9 @@ pub(crate) struct Screen {
     objects: FxHashMap<u64, Usage>,
     /// By object and page number.
     index: FxHashMap<(u64, u64), usize>,
-    pages: Vec<Page>,
-    spare: Vec<Page>,
+    pages: Pages,
     /// By object and class: accesses that are not in the bitmaps yet.
     walks: FxHashMap<(u64, usize), RowWalk>,
-    /// Entries of `pages` that belonged to objects which have been freed.
-    vacant: Vec<usize>,
     /// A grid's barrier has ended the history of some writes.
     has_forgotten: bool,
     /// What it has turned out to need so far.
@@ -144,10 +109,8 @@ impl Screen {
             tracked_by_default,
             objects,
             index: FxHashMap::default(),
-            pages: Vec::new(),
-            spare: Vec::new(),
+            pages: Pages::default(),
             walks: FxHashMap::default(),
-            vacant: Vec::new(),
             has_forgotten: false,
             wanted: needs,
             record,
@@ -219,7 +182,7 @@ impl Screen {
         let usage = self.objects.entry(object).or_insert(Usage::new(self.tracked_by_default));
         let (mut recent, mut overlap) = (usage.recent, 0);
         let (mut fresh, counts) = (0, self.counts_writes);
-        let Self { index, pages, spare, vacant, .. } = self;
+        let Self { index, pages, .. } = self;
         for_each_joined_word(
             pattern,
             self.grain,
@@ -227,9 +190,9 @@ impl Screen {
             |word, bits| {
                 let page = word / CELLS as u64;
                 if page != recent.0 {
-                    recent = (page, *index.entry((object, page)).or_insert_with(|| add_page(pages, spare, vacant)));
+                    recent = (page, *index.entry((object, page)).or_insert_with(|| pages.add()));
                 }
-                let cell = &mut pages[recent.1][word as usize % CELLS];
+                let cell = pages.live[recent.1].cell(word as usize % CELLS);
                 let (earlier, own) =
                     if cell.block == block { (cell.earlier, cell.current[class]) } else { (cell.all(), 0) };
                 overlap |= opposing(&if CACHED { cell.all() } else { earlier }, class) & bits;
@@ -267,8 +230,7 @@ impl Screen {
         self.settle(geometry);
         self.wanted.bitmaps |= self.territories.drain().any(|(_, territory)| territory.contested);
         self.index.clear();
-        self.vacant.clear();
-        self.spare.append(&mut self.pages);
+        self.pages.clear();
         self.objects.values_mut().for_each(|usage| usage.recent = Usage::new(0).recent);
         self.has_forgotten = true;
         self.shortcuts.note(Shortcut::GridPhase);
@@ -285,7 +247,7 @@ impl Screen {
             self.wanted = self.wanted.and(surprised());
         }
         let pages = 0..=(object.size() >> self.grain) / (64 * CELLS as u64);
-        self.vacant.extend(pages.filter_map(|page| self.index.remove(&(object.id(), page))));
+        self.pages.vacant.extend(pages.filter_map(|page| self.index.remove(&(object.id(), page))));
     }
 
     /// Returns whether reads of the object are untracked, and if so takes them as seen.
@@ -339,21 +301,16 @@ impl Screen {
         for (&id, theirs) in &other.objects {
             self.objects.entry(id).or_insert(*theirs).seen |= theirs.seen;
         }
-        let mut pages: Vec<Option<Page>> = other.pages.drain(..).map(Some).collect();
-        for (key, page) in other.index.iter().filter_map(|(&key, &page)| Some((key, pages[page].take()?))) {
-            let Some(&mine) = self.index.get(&key) else {
-                self.index.insert(key, self.pages.len());
-                self.pages.push(page);
-                continue;
-            };
-            for (mine, theirs) in self.pages[mine].iter_mut().zip(page.iter().map(Cell::all)) {
-                let marks = mine.all();
-                overlap |= (0..3).any(|class| opposing(&marks, class) & theirs[class] != 0);
-                mine.earlier = std::array::from_fn(|class| marks[class] | theirs[class]);
+        let mut pages: Vec<Option<Page>> = other.pages.live.drain(..).map(Some).collect();
+        for (&key, &entry) in &other.index {
+            if let Some((&mine, theirs)) = self.index.get(&key).zip(pages[entry].as_ref()) {
+                overlap |= self.pages.live[mine].absorb(theirs);
+            } else if let Some(page) = pages[entry].take() {
+                self.index.insert(key, self.pages.live.len());
+                self.pages.live.push(page);
             }
-            self.spare.push(page);
         }
-        self.spare.extend(pages.into_iter().flatten());
+        self.pages.spare.extend(pages.into_iter().flatten());
         if overlap {
             self.doubt();
         }
@@ -384,39 +341,5 @@ fn for_each_joined_word(pattern: &Pattern, grain: u32, mut visit: impl FnMut(u64
     );
     if joined != 0 {
         visit(latest, joined);
-    }
-}
-
-#[cold]
-fn add_page(pages: &mut Vec<Page>, spare: &mut Vec<Page>, vacant: &mut Vec<usize>) -> usize {
-    if let Some(page) = vacant.pop() {
-        pages[page].fill(Cell::default());
-        return page;
-    }
-    let batch = pages.len().clamp(2, 64);
-    if spare.is_empty() {
-        let mut shared = SPARE_PAGES.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = shared.len().saturating_sub(batch);
-        spare.extend(shared.drain(kept..));
-    }
-    let page = spare.pop().unwrap_or_else(|| {
-        // A helper thread's heap grows by a system call for each allocation, which holds up the other cores too.
-        let (first, others) = vec![[Cell::default(); CELLS]; batch].leak().split_at_mut(1);
-        spare.extend(others);
-        &mut first[0]
-    });
-    page.fill(Cell::default());
-    pages.push(page);
-    pages.len() - 1
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        if !self.pages.is_empty() || !self.spare.is_empty() {
-            SPARE_PAGES
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .extend(self.pages.drain(..).chain(self.spare.drain(..)));
-        }
     }
 }

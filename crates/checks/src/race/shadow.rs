@@ -3,7 +3,7 @@
 use super::clocks::Clocks;
 use super::rules::{Verdict, judge};
 use super::{Conflict, Missing};
-use emulator::{AccessKind, Order, Reason, SiteId, Strength};
+use emulator::{AccessKind, Order, Pattern, Reason, SiteId, Strength};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -126,6 +126,26 @@ impl Shadow {
         }
         self.recent = Some((key, page));
         page
+    }
+
+    /// Reads the history of a scattered access in a loop that decides nothing, so that the cache misses overlap.
+    pub fn warm(&self, region: u64, pattern: &Pattern) {
+        /// So many pages stay in the processor's caches anyway.
+        const FEW_PAGES: usize = 512;
+        if self.index.len() < FEW_PAGES || pattern.has_runs() || pattern.is_broadcast() {
+            return;
+        }
+        let mut pages = Vec::with_capacity(pattern.lanes().count() as usize);
+        pattern.for_each_offset(|_, offset| {
+            pages.extend(self.index.get(&(region, offset / PAGE_BYTES)).map(|&page| (page, offset % PAGE_BYTES)));
+        });
+        let cell = |&(page, start): &(usize, u64)| {
+            let cells: &Vec<Cell> = &self.pages[page];
+            cells.get(start as usize * cells.len() / PAGE_BYTES as usize).copied().unwrap_or_default()
+        };
+        let cells: Vec<Cell> = pages.iter().map(cell).collect();
+        let time = |entry: &Entry| self.contexts[entry.context.saturating_sub(1) as usize].time;
+        std::hint::black_box(cells.as_flattened().iter().map(time).max());
     }
 
     /// Records an access, and reports the first earlier one that races with it. `same_value` is given the other thread

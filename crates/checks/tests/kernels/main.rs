@@ -1,5 +1,6 @@
 //! Runs kernels written in PTX through the emulator and the race detector.
 
+mod columns;
 mod differential;
 mod happens_before;
 mod idioms;
@@ -8,6 +9,7 @@ mod native;
 mod observers;
 mod phases;
 mod plans;
+mod precedents;
 mod rows;
 mod samples;
 mod scheduling;

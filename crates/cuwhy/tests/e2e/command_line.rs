@@ -1,7 +1,10 @@
 //! Exit statuses, streams, child processes and interruption.
 
 use crate::support::{CUWHY, FOUND, INCOMPLETE, Outcome, Place, STEPS, USAGE, repository};
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 #[test]
 fn the_program_keeps_its_streams_and_status() {
@@ -78,6 +81,33 @@ fn all_children_give_one_report() {
 fn a_timeout_shows_where_the_kernel_is() {
     let outcome = Place::new("timeout").run(&["--timeout", "3", &STEPS, "crawl"]).finds(&[]).exits(INCOMPLETE);
     assert_eq!(outcome.says("did not end within 3 s").says("steps.cu:16").report["complete"], false);
+}
+
+#[test]
+fn a_finding_is_shown_once_while_its_launch_runs_on() {
+    let place = Place::new("foretold");
+    place.write(
+        "endless.cu",
+        "__global__ void sum(unsigned *total, unsigned long long rounds) {
+            *total += threadIdx.x;
+            if (blockIdx.x == gridDim.x - 1) for (; rounds; rounds--) total[1 + threadIdx.x] += rounds;
+        }
+        int main() {
+            unsigned *total;
+            cudaMalloc(&total, 2048), cudaMemset(total, 0, 2048);
+            sum<<<1000, 256>>>(total, 1ull << 60);
+        }",
+    );
+    let mut command = place.command(CUWHY);
+    command.args(["run", "--timeout", "300", "--report", "report.json", "endless.cu"]);
+    let mut run = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let is_headline = |line: &String| line.starts_with("error[data-race]");
+    assert_eq!(lines.by_ref().take_while(|line| !line.contains("the launch runs on")).filter(is_headline).count(), 1);
+    kill_process(Pid::from_child(&run), Signal::INT).unwrap();
+    assert_eq!((lines.filter(is_headline).count(), run.wait().unwrap().code()), (0, Some(FOUND)));
+    let report: serde_json::Value = serde_json::from_str(&place.read("report.json")).unwrap();
+    assert_eq!((&report["findings"][0]["kind"], &report["complete"]), (&"data-race".into(), &false.into()));
 }
 
 #[test]

@@ -6,10 +6,10 @@ use crate::lanes::{Class, Reg};
 use crate::native::Candidate;
 use crate::{AccessKind, DeviceMemory, Order};
 use analysis::BitSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 /// An instruction of a kernel or of a function that it calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -47,7 +47,7 @@ pub(crate) struct Function {
     pub lasting: Reg,
     /// By segment.
     pub live: Vec<BitSet>,
-    /// The lasting registers that can affect a branch, an address or a call.
+    /// The lasting registers that can affect a branch, an address, a warp's mask or a call.
     pub steering: BitSet,
     /// `None` for those that turned out not to be plain.
     pub loops: Vec<Option<Candidate>>,
@@ -104,6 +104,10 @@ pub(crate) struct Program {
     pub polls: bool,
     /// Some branch or address depends on loaded data.
     pub steered_by_data: bool,
+    /// Something else may differ between launches with equal arguments: who meets whom, or a clock's reading.
+    pub varies: bool,
+    /// The bytes of the arguments that can affect a branch, an address, a warp's mask or a call.
+    pub steering_arguments: Vec<Range<usize>>,
     /// Some access outside shared and local memory has no root.
     pub follows_pointers: bool,
     /// It lets the next launch start before it has ended.
@@ -121,6 +125,8 @@ pub struct Kernel {
     pub(crate) block_nanoseconds: AtomicU64,
     /// For a checker to remember how closely this kernel has to be watched.
     pub scrutiny: AtomicU16,
+    /// For a checker to remember the launches that it has cleared.
+    pub cleared: Mutex<FxHashSet<crate::Course>>,
     /// The dynamic shared memory that the host has allowed it, which holds for launches from the device too.
     pub allowed_shared_bytes: AtomicU64,
 }
@@ -290,6 +296,11 @@ impl Kernel {
         let accesses = self.expected_accesses(arguments, memory);
         let is_read = |id: &u64| accesses.iter().any(|(other, kind, _)| other == id && *kind != AccessKind::Write);
         accesses.iter().map(|(id, ..)| *id).filter(|id| !is_read(id)).collect()
+    }
+
+    pub(crate) fn may_write(&self, object: &crate::Object, arguments: &[u8], memory: &DeviceMemory) -> bool {
+        let writes = |&(id, kind, _): &(u64, AccessKind, Order)| id == object.id() && kind != AccessKind::Read;
+        self.follows_pointers() || self.expected_accesses(arguments, memory).iter().any(writes)
     }
 
     /// How the launch is likely to access which objects, by id. Pointers loaded from memory are not followed.

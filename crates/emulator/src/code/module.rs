@@ -164,6 +164,7 @@ impl Module {
             program: lower::program(self, function),
             block_nanoseconds: 0.into(),
             scrutiny: 0.into(),
+            cleared: Default::default(),
             allowed_shared_bytes: 0.into(),
         })
     }

@@ -193,6 +193,7 @@ impl<'a> Machine<'a> {
         }
         if let (Home::Object(object), Code::Load(_) | Code::Store(_)) = (place.home, &op.code) {
             self.fast.tallies.hand_in(object);
+            self.fast.strides.fetch_ahead(op.site, &object.storage, pattern);
         }
         if self.observer.is_some() && !(matches!(op.code, Code::Load(_)) && self.is_waived(op, memory, place)) {
             self.observe(op, memory, place, &storage, pattern);

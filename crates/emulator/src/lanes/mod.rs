@@ -32,7 +32,7 @@ pub(crate) use locate::Located;
 pub use mask::{LaneSet, bits};
 pub(crate) use moves::Sources;
 pub(crate) use pattern::Offsets;
-pub use pattern::{Brick, HalfWarp, Layout, Pattern};
+pub use pattern::{Brick, Formula, HalfWarp, Layout, Pattern};
 pub(crate) use registers::{Class, Reg, Registers};
 pub use stripe::Stripe;
 pub(crate) use sweep::LaneOp;

@@ -38,6 +38,14 @@ pub struct Pattern<'a> {
     pub(super) steps: Option<&'a Affine>,
 }
 
+/// Patterns of one block with equal formulas give each lane the same bytes.
+#[derive(PartialEq)]
+pub struct Formula {
+    steps: [i64; 4],
+    size: u32,
+    is_strided: bool,
+}
+
 /// How the lanes of a half-warp lie.
 pub enum HalfWarp {
     /// Side by side from this offset, at which its first lane would be.
@@ -190,6 +198,17 @@ impl<'a> Pattern<'a> {
     #[inline]
     pub fn ascends(&self) -> bool {
         self.ascends
+    }
+
+    /// `None` unless it is known to be regular.
+    #[inline]
+    pub fn formula(&self) -> Option<Formula> {
+        let (steps, is_strided) = match (self.layout, self.steps) {
+            (Layout::Strided { start, dx, dy }, _) => ([start, dx, dy, 0], true),
+            (Layout::Scattered { origin, .. }, Some(steps)) => ([origin as i64, steps.dx, steps.dy, steps.dz], false),
+            (Layout::Scattered { .. }, None) => return None,
+        };
+        Some(Formula { steps, size: self.size, is_strided })
     }
 
     /// For a scattered pattern that is known to be regular, and to ascend along each axis.

@@ -3,6 +3,7 @@
 //! It stands for one strided access, or for the union of several with equal strides, such as those of a loop.
 
 use super::{Geometry, LaneSet, Layout, Pattern};
+use num_integer::Integer;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stripe {
@@ -70,6 +71,13 @@ impl Stripe {
             && is_of_array(self)
             && is_of_array(other)
             && (length..=pitch - others_length).contains(&(others_first - first).rem_euclid(pitch))
+    }
+
+    /// Whether each keeps to the gaps of the other, as odd and even elements do, or neighbouring diagonals.
+    pub fn interleaves(self, other: Self) -> bool {
+        let period = [self.dx, self.dy, other.dx, other.dy].into_iter().fold(0, |all, step| all.gcd(&step));
+        let room = self.end - self.start..=period - (other.end - other.start);
+        period > 0 && room.contains(&(other.start - self.start).rem_euclid(period))
     }
 
     /// Whether each thread's bytes belong to that thread alone.

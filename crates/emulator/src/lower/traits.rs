@@ -5,7 +5,7 @@ use super::builder::Draft;
 use super::finish::Arranged;
 use crate::AccessKind;
 use crate::address::{self, Window};
-use crate::code::{AtomicKind, Code, Intrinsic, Op, Order, Program, Root, Strength};
+use crate::code::{AtomicKind, Code, Intrinsic, Op, Order, Program, Root, Special, Strength};
 use crate::gang::Dependence;
 use crate::lanes::{Class, Element, Rule, ops};
 use analysis::{BitSet, spread};
@@ -23,7 +23,7 @@ const KEPT: u64 = 32;
 /// Flows forward, beside a bit for each root.
 const LOADED: u64 = 1 << 63;
 
-/// Returns the registers that can affect a branch, an address or a call.
+/// Returns the registers that can affect a branch, an address, a warp's mask or a call.
 pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Program) -> BitSet {
     let (uses, origins) = (uses(arranged, draft), origins(arranged, draft, program));
     let conditional = depends_on_data(&mut arranged.ops, &origins);
@@ -45,6 +45,18 @@ pub(super) fn annotate(arranged: &mut Arranged, draft: &Draft, program: &mut Pro
             }
             _ => false,
         };
+        program.varies |= match op.code {
+            Code::Barrier(_) => op.inputs.iter().take(2).any(by_data),
+            Code::Collective(_) => op.inputs.last().is_some_and(by_data),
+            Code::Special(Special::ActiveMask | Special::Clock | Special::GridWorkspace { .. }) => used & STEERS != 0,
+            Code::Asynchronous(_) => true,
+            _ => false,
+        };
+        if let Code::Argument { offset, element } = op.code
+            && used & STEERS != 0
+        {
+            program.steering_arguments.push(offset as usize..(offset + element.bytes()) as usize);
+        }
         let swaps = matches!(op.code, Code::Atomic(_, atomic) if matches!(atomic.kind, AtomicKind::CompareAndSwap | AtomicKind::Exchange));
         let kind = match op.code {
             Code::Load(_) => AccessKind::Read,
@@ -119,6 +131,7 @@ fn uses(arranged: &mut Arranged, draft: &Draft) -> Vec<u64> {
                         STEERS | SWAP_EXPECTS | KEPT
                     }
                     (Code::Store(_), 1..) => KEPT,
+                    (Code::Collective(_), _) if position + 1 == op.inputs.len() => STEERS,
                     (Code::Lane(_) | Code::Scalar(_) | Code::Collective(_) | Code::Screen, _) => 0,
                     _ => STEERS | KEPT,
                 };

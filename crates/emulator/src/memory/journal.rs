@@ -1,4 +1,7 @@
 //! What a launch overwrote, so that it can be run again from the same start.
+//!
+//! It is kept in chunks. A store that is alone in its chunk, as those down a column are, saves only its line. The chunk is
+//! copied if another of its lines follows, or when the launch is undone.
 
 use super::{Object, Storage};
 use crate::lanes::{Layout, Pattern};
@@ -14,6 +17,17 @@ const WORDS: usize = CHUNK as usize / 64;
 const SLAB_CHUNKS: u64 = 128;
 /// The stamp of a chunk that another core is saving.
 const BUSY: u32 = u32::MAX;
+/// The bytes that one word of the bitmap stands for.
+pub(super) const LINE: u64 = 64;
+/// Launches' stamps are this far apart. Those in between say which single line of a chunk has been saved.
+pub(super) const STAMP_STEP: u32 = 1 + WORDS as u32;
+
+pub(super) struct SavedLine {
+    pub object: u64,
+    pub start: u64,
+    pub bytes: [u8; LINE as usize],
+    pub written: u64,
+}
 
 pub(super) struct Saved {
     pub object: u64,
@@ -40,6 +54,12 @@ impl Written {
         Self::Mixed(copy)
     }
 
+    pub fn set(&mut self, index: usize, word: u64) {
+        if self.word(index) != word {
+            *self = Self::Mixed(Box::new(std::array::from_fn(|own| if own == index { word } else { self.word(own) })));
+        }
+    }
+
     pub fn word(&self, index: usize) -> u64 {
         match self {
             Self::Alike(word) => *word,
@@ -64,6 +84,7 @@ pub(super) struct Slabs {
 pub(crate) struct Journal {
     stamp: u32,
     pub(super) saved: Vec<Saved>,
+    pub(super) lines: Vec<SavedLine>,
     pub(super) slabs: Slabs,
     /// By object: how many scattered stores it has had.
     scattered: FxHashMap<u64, u64>,
@@ -76,9 +97,15 @@ fn stamps(object: &Object) -> &[AtomicU32] {
     object.saved_in.get_or_init(|| (0..object.size.div_ceil(CHUNK)).map(|_| AtomicU32::new(0)).collect())
 }
 
+/// Lets the stamps start again.
+pub(super) fn forget_stamps(object: &Object) {
+    object.saved_in.get().into_iter().flatten().for_each(|stamp| stamp.store(0, Relaxed));
+}
+
 impl Journal {
     pub(super) fn restart(&mut self, stamp: u32, first_new: u64) {
         self.saved.clear();
+        self.lines.clear();
         self.scattered.clear();
         (self.stamp, self.slabs, self.first_new) = (stamp, Slabs::default(), first_new);
     }
@@ -110,7 +137,7 @@ impl Journal {
             // The rest of a tile's rows belongs to its neighbours, which will write them soon.
             self.save_range(object, span);
         } else if pattern.has_runs() {
-            pattern.for_each_run(|run| self.save_range(object, run));
+            pattern.for_each_run(|run| self.save_few(object, run));
         } else if !self.saves_whole(object, pattern.lanes().count()) {
             let (stamps, stamp, size) = (stamps(object), self.stamp, u64::from(pattern.size()));
             pattern.for_each_offset(
@@ -118,11 +145,40 @@ impl Journal {
                 |_, offset| {
                     // Registered host memory may start anywhere, so even an aligned access can lie across two chunks.
                     if stamps[(offset >> CHUNK_BITS) as usize].load(Acquire) != stamp || offset % CHUNK + size > CHUNK {
-                        self.save_range(object, offset..offset + size);
+                        self.save_few(object, offset..offset + size);
                     }
                 },
             );
         }
+    }
+
+    /// As `save_range`, for bytes near which the launch may store nothing else.
+    #[inline(never)]
+    fn save_few(&mut self, object: &Object, bytes: Range<u64>) {
+        let (storage, line) = (&object.storage, bytes.start / LINE);
+        let (chunk, start) = (bytes.start / CHUNK, line * LINE);
+        let (stamp, of_line) = (&stamps(object)[chunk as usize], self.stamp + 1 + line as u32 % WORDS as u32);
+        let (old, fits) = (stamp.load(Acquire), bytes.end <= start + LINE);
+        if fits && (old == of_line || old == self.stamp) {
+            return;
+        }
+        let is_first = old < self.stamp;
+        // A blank chunk is saved without a copy.
+        let is_written = || {
+            storage.starts_written(bytes.end) || bitmap_of(storage, chunk).iter().any(|word| word.load(Relaxed) != 0)
+        };
+        if !(fits && is_first && !storage.is_open_to_host() && is_written())
+            || stamp.compare_exchange(old, BUSY, Acquire, Relaxed).is_err()
+        {
+            return self.save_range(object, bytes);
+        }
+        let len = LINE.min(object.size - start);
+        let written = storage.bitmap().get(line as usize).filter(|_| !storage.starts_written(start + len));
+        let written = written.map_or(u64::MAX, |word| word.load(Relaxed));
+        let mut saved = SavedLine { object: object.id, start, bytes: [0; _], written };
+        storage.read(start, &mut saved.bytes[..len as usize]);
+        stamp.store(of_line, Release);
+        self.lines.push(saved);
     }
 
     /// Scattered stores are looked at one by one until that has cost more than saving all of their object would.
@@ -153,19 +209,31 @@ impl Journal {
                 _ => {}
             }
         }
-        let (storage, start) = (&object.storage, chunk * CHUNK);
-        let len = CHUNK.min(object.size - start);
+        let saved = Saved::of((object.id, &object.storage), chunk, &mut self.slabs);
+        // The other cores must not wait for ever if there is no memory.
+        stamp.store(self.stamp, Release);
+        self.saved.push(saved.expect(NO_MEMORY));
+    }
+}
+
+pub(super) const NO_MEMORY: &str = "memory for the launch journal";
+
+pub(super) fn length_of(chunk: u64, storage: &Storage) -> u64 {
+    CHUNK.min(storage.len().saturating_sub(chunk * CHUNK))
+}
+
+impl Saved {
+    /// The chunk as it is now. `None` if there is no memory.
+    pub fn of((object, storage): (u64, &Storage), chunk: u64, slabs: &mut Slabs) -> Option<Self> {
+        let (start, len) = (chunk * CHUNK, length_of(chunk, storage));
         let is_written = storage.written_prefix() >= start + len;
         let written = if is_written { Written::Alike(u64::MAX) } else { Written::of(bitmap_of(storage, chunk)) };
-        let blank = !storage.is_open_to_host() && matches!(written, Written::Alike(0));
-        // The other cores must not wait for ever if there is no memory.
-        let copy = (!blank).then(|| self.slabs.add()).flatten();
-        if let Some((slab, at)) = copy.map(|copy| self.slabs.place(copy)) {
+        let is_blank = !storage.is_open_to_host() && matches!(written, Written::Alike(0));
+        let copy = if is_blank { None } else { Some(slabs.add()?) };
+        if let Some((slab, at)) = copy.map(|copy| slabs.place(copy)) {
             slab.copy_from(at, storage, start, len);
         }
-        stamp.store(self.stamp, Release);
-        assert!(blank || copy.is_some(), "out of memory for the launch journal");
-        self.saved.push(Saved { object: object.id, chunk, copy, written });
+        Some(Saved { object, chunk, copy, written })
     }
 }
 

@@ -1,5 +1,6 @@
 //! All the objects of a process.
 
+use super::journal::{STAMP_STEP, forget_stamps};
 use super::object::{GRID_WORKSPACE, Story};
 use super::undo::Journals;
 use super::{HeapOrigin, Journal, Object, ObjectKind, Storage};
@@ -325,7 +326,11 @@ impl DeviceMemory {
             .map(|&id| self.object(id))
             .filter(|block| block.is_freed())
             .for_each(|block| block.storage.release());
-        self.journal_stamp = self.journal_stamp % (u32::MAX - 1) + 1;
+        if self.journal_stamp > u32::MAX - 3 * STAMP_STEP {
+            (0..self.objects.count()).for_each(|id| forget_stamps(&self.objects[id]));
+            self.journal_stamp = 0;
+        }
+        self.journal_stamp += STAMP_STEP;
         self.journals.restart(cores, self.journal_stamp, self.objects.count() as u64);
         std::mem::take(&mut self.journals.cores)
     }
@@ -377,5 +382,25 @@ impl DeviceMemory {
         self.journals = journals;
         self.heap().changed = changed;
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_launch_is_undone_when_the_stamps_have_come_round() {
+        let mut memory = DeviceMemory::new();
+        let object = memory.allocate(4).unwrap();
+        for value in [1, 2] {
+            let mut journals = memory.begin_launch(1);
+            journals[0].save_range(&object, 0..4);
+            object.fill(0, 4, value);
+            memory.end_launch(journals);
+            memory.journal_stamp = u32::MAX - 2 * STAMP_STEP;
+        }
+        memory.undo_launch();
+        assert_eq!(object.storage.get(0, 1), 1);
     }
 }

@@ -1,6 +1,6 @@
 //! Takes memory back to where it was before a launch, from the journals of its cores.
 
-use super::journal::{CHUNK, Saved, Slabs, Written, bitmap_of};
+use super::journal::{CHUNK, LINE, NO_MEMORY, Saved, SavedLine, Slabs, Written, bitmap_of, length_of};
 use super::pages::Use;
 use super::{Journal, Storage};
 use rustc_hash::FxHashMap;
@@ -22,10 +22,6 @@ struct Double {
     storage: Storage,
     /// By chunk: the launch was the first to write it.
     was_blank: Vec<bool>,
-}
-
-fn length_of(chunk: u64, storage: &Storage) -> u64 {
-    CHUNK.min(storage.len().saturating_sub(chunk * CHUNK))
 }
 
 impl Double {
@@ -57,14 +53,26 @@ impl Saved {
         storage.rescan_from(if is_whole { storage.len() } else { self.chunk * CHUNK });
     }
 
-    fn exchange(&mut self, storage: &Storage, slabs: &mut Slabs) {
-        let (start, len) = (self.chunk * CHUNK, length_of(self.chunk, storage));
-        let copy = *self.copy.get_or_insert_with(|| {
-            let copy = slabs.add().expect("memory for the launch journal");
+    /// Its place in the slabs, which a blank one gets only now.
+    fn copy_in(&mut self, slabs: &mut Slabs) -> u64 {
+        *self.copy.get_or_insert_with(|| {
+            let copy = slabs.add().expect(NO_MEMORY);
             let (slab, at) = slabs.place(copy);
-            slab.fill(at, len, 0);
+            slab.fill(at, CHUNK, 0);
             copy
-        });
+        })
+    }
+
+    /// Takes in a line of it that was saved earlier.
+    fn amend(&mut self, line: &SavedLine, slabs: &mut Slabs) {
+        let copy = self.copy_in(slabs);
+        let (slab, at) = slabs.place(copy);
+        slab.write(at + line.start % CHUNK, &line.bytes);
+        self.written.set((line.start % CHUNK / LINE) as usize, line.written);
+    }
+
+    fn exchange(&mut self, storage: &Storage, slabs: &mut Slabs) {
+        let (start, len, copy) = (self.chunk * CHUNK, length_of(self.chunk, storage), self.copy_in(slabs));
         let ((slab, at), written) = (slabs.place(copy), Written::of(bitmap_of(storage, self.chunk)));
         storage.swap_with(start, slab, at, len);
         self.restore_bitmap(storage);
@@ -79,8 +87,29 @@ impl Journals {
         self.cores.iter_mut().for_each(|journal| journal.restart(stamp, first_new));
     }
 
+    /// Leaves only whole chunks. A chunk has at most one saved line, which is older than any copy of it.
+    fn widen_lines<'a>(&mut self, storage_of: impl Fn(u64) -> &'a Storage) {
+        let lines = self.cores.iter_mut().flat_map(|journal| journal.lines.drain(..));
+        let mut lines: FxHashMap<_, _> = lines.map(|line| ((line.object, line.start / CHUNK), line)).collect();
+        if lines.is_empty() {
+            return;
+        }
+        for Journal { saved, slabs, .. } in &mut self.cores {
+            for own in saved {
+                lines.remove(&(own.object, own.chunk)).inspect(|line| own.amend(line, slabs));
+            }
+        }
+        let Journal { saved, slabs, .. } = &mut self.cores[0];
+        for ((object, chunk), line) in lines.into_iter().filter(|((object, _), _)| storage_of(*object).len() > 0) {
+            let mut own = Saved::of((object, storage_of(object)), chunk, slabs).expect(NO_MEMORY);
+            own.amend(&line, slabs);
+            saved.push(own);
+        }
+    }
+
     /// Puts the saved chunks back, and forgets them. The launch must not have been left undone by an exchange.
     pub fn restore<'a>(&mut self, storage_of: impl Fn(u64) -> &'a Storage) {
+        self.widen_lines(&storage_of);
         for Journal { saved, slabs, .. } in &mut self.cores {
             let live = saved.drain(..).filter(|own| storage_of(own.object).len() > 0);
             live.for_each(|own| own.restore(storage_of(own.object), slabs));
@@ -90,6 +119,7 @@ impl Journals {
 
     /// Exchanges the saved chunks with memory, so that a second call undoes the first.
     pub fn exchange<'a>(&mut self, storage_of: impl Fn(u64) -> &'a Storage) {
+        self.widen_lines(&storage_of);
         let doubles = self.doubles.get_or_insert_with(|| doubles_for(&self.cores, &storage_of));
         doubles.retain(|&object, _| storage_of(object).len() > 0);
         doubles.iter().for_each(|(&object, double)| double.exchange(storage_of(object)));

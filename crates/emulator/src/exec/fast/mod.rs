@@ -16,6 +16,7 @@ pub(super) mod follow;
 mod loops;
 pub(super) mod plan;
 pub(super) mod stretch;
+mod strides;
 mod tallies;
 mod waivers;
 mod walks;
@@ -28,6 +29,7 @@ pub(super) struct Fast<'a> {
     pub congruent: bool,
     /// A verdict of the observer has depended on the values stored, which may differ in the next block.
     pub judged_by_value: bool,
+    pub strides: strides::Strides,
     pub tallies: tallies::Tallies<'a>,
     pub waivers: waivers::Waivers<'a>,
     pub native: loops::NativeLoops<'a>,
