@@ -29,6 +29,8 @@ pub struct Access<'a> {
     pub congruent: bool,
     /// For a store: whether a lane's value equals that of another lane or, with `None`, what memory holds.
     pub same_value: &'a dyn Fn(usize, Option<usize>) -> bool,
+    /// For a store of one element: its value, if that is the same in all lanes.
+    pub agreed_value: &'a dyn Fn() -> Option<u64>,
 }
 
 /// The bytes that one line of a loop has touched for one thread, sent after the loop. No synchronization came between.
@@ -214,6 +216,11 @@ pub trait Observer {
         true
     }
 
+    /// Asked now and then in a long block: whether `leave` is sure to abandon the launch.
+    fn has_given_up(&self) -> bool {
+        false
+    }
+
     fn access(&mut self, _access: &Access, _objections: &mut Vec<Objection>) {}
 
     fn sync(&mut self, _sync: &Sync) {}
@@ -277,6 +284,10 @@ impl Observer for Observers<'_, '_> {
 
     fn leave(&mut self) -> bool {
         self.0.iter_mut().fold(true, |goes_on, observer| goes_on & observer.leave())
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.0.iter().any(|observer| observer.has_given_up())
     }
 
     fn access(&mut self, access: &Access, objections: &mut Vec<Objection>) {

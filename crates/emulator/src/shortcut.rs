@@ -17,6 +17,8 @@ pub enum Shortcut {
     NativeLoop,
     /// A native loop tells the observers afterwards which bytes it has touched.
     LoggedLoop,
+    /// The threads of a native loop run one at a time, each in objects of its own.
+    OwnWindows,
     /// Several small blocks run as one.
     Gang,
     /// A fault that a sample has shown is not looked for again.
@@ -39,6 +41,8 @@ pub enum Shortcut {
     Owners,
     /// An access repeats one that the block has made since it last synchronized.
     Echo,
+    /// Stores of one value are taken for atomics.
+    Mark,
     /// An object that is only written has no race if no byte is written twice.
     WrittenOnce,
     /// A grid's barrier ends all history.
@@ -48,7 +52,7 @@ pub enum Shortcut {
 }
 
 impl Shortcut {
-    pub const ALL: [Shortcut; 21] = {
+    pub const ALL: [Shortcut; 23] = {
         use Shortcut::*;
         [
             Cores,
@@ -58,6 +62,7 @@ impl Shortcut {
             UnseenBlocks,
             NativeLoop,
             LoggedLoop,
+            OwnWindows,
             Gang,
             Sample,
             Waiver,
@@ -69,6 +74,7 @@ impl Shortcut {
             Epoch,
             Owners,
             Echo,
+            Mark,
             WrittenOnce,
             GridPhase,
             Precedent,

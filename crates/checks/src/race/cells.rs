@@ -26,8 +26,8 @@ impl Cell {
 }
 
 #[inline(always)]
-pub(super) fn opposing(marks: &[u64; 3], class: usize) -> u64 {
-    marks[WRITE] | if class == READ { 0 } else { marks[READ] } | if class == ATOMIC { 0 } else { marks[ATOMIC] }
+pub(super) fn opposing(touched: &[u64; 3], class: usize) -> u64 {
+    touched[WRITE] | if class == READ { 0 } else { touched[READ] } | if class == ATOMIC { 0 } else { touched[ATOMIC] }
 }
 
 pub(super) const CELLS: usize = 64;
@@ -48,14 +48,15 @@ impl Page {
         &mut self.cells[index]
     }
 
-    /// Takes in another core's marks, and returns whether any conflict with its own.
-    pub fn absorb(&mut self, other: &Page) -> bool {
+    /// Takes in another core's page, and returns whether any conflict with its own. Unless `atomics_commute`, those do too.
+    pub fn absorb(&mut self, other: &Page, atomics_commute: bool) -> bool {
         let mut overlap = 0;
         for index in bits(other.used as u32).chain(bits((other.used >> 32) as u32).map(|index| index + 32)) {
             let (mine, theirs) = (self.cell(index), other.cells[index].all());
-            let marks = mine.all();
-            overlap |= (0..3).fold(0, |all, class| all | opposing(&marks, class) & theirs[class]);
-            mine.earlier = std::array::from_fn(|class| marks[class] | theirs[class]);
+            let touched = mine.all();
+            overlap |= (0..3).fold(0, |all, class| all | opposing(&touched, class) & theirs[class]);
+            overlap |= if atomics_commute { 0 } else { touched[ATOMIC] & theirs[ATOMIC] };
+            mine.earlier = std::array::from_fn(|class| touched[class] | theirs[class]);
         }
         overlap != 0
     }

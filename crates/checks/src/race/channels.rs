@@ -98,7 +98,9 @@ impl Channels {
             threads.iter().for_each(|&thread| lanes.insert(thread));
             clocks.release(&lanes)
         });
-        for scope in SCOPES.into_iter().filter(|&scope| scope <= order.scope && clocks.releases) {
+        // What a wider audience gets, a narrower one sees too.
+        let narrowest = if clocks.fences_narrowly { Scope::Block } else { order.scope };
+        for scope in SCOPES.into_iter().filter(|scope| (narrowest..=order.scope).contains(scope) && clocks.releases) {
             let mut knowledge = clocks.fenced(threads, scope);
             knowledge.absorb(&own.clone().filter(|_| scope == order.scope).unwrap_or_default());
             if !knowledge.is_empty() {

@@ -103,12 +103,17 @@ pub(crate) struct Clocks {
     mindful: LaneSet,
     /// Some thread has fenced or released.
     pub releases: bool,
+    /// Some fence was for less than the whole device.
+    pub fences_narrowly: bool,
 }
 
 impl Clocks {
     /// Time runs on from block to block, which makes the warps' old times harmless.
     pub fn restart(&mut self, block: BlockId, blocks: u64) {
+        // Joining what the last block's threads have learned would take long, and serve no one.
+        std::mem::take(&mut self.mindful).iter().for_each(|thread| self.minds[thread] = Mind::default());
         self.barrier();
+        self.fences_narrowly = false;
         (self.block, self.blocks) = (block, blocks);
         if std::mem::take(&mut self.releases) || !self.minds.is_empty() {
             self.common = Mind::default();
@@ -198,6 +203,7 @@ impl Clocks {
     pub fn fence(&mut self, threads: &LaneSet, scope: Scope) {
         self.tick();
         self.releases = true;
+        self.fences_narrowly |= scope < Scope::Device;
         for thread in threads.iter() {
             let common = self.common.offered.clone();
             let mind = self.mind(thread);

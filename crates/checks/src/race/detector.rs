@@ -6,6 +6,7 @@ use super::echoes::Echoes;
 use super::epoch::Epoch;
 use super::flights::Flights;
 use super::knowledge::Knowledge;
+use super::marks::Marks;
 use super::owners::Owners;
 use super::phases::{Passage, Phases};
 use super::routes::Route;
@@ -16,7 +17,7 @@ use super::{Conflict, Missing, Needs, Options, Scrutiny};
 use crate::footprint::Footprint;
 use emulator::{
     Access, AccessKind, Agent, BlockId, Detail, Gate, Geometry, KnownFaults, LaneSet, Launch, Object, Objection,
-    Observer, Order, Pattern, Reason, Region, Shortcut, SiteId, Strength, Sync, Walk,
+    Observer, Order, Pattern, Reason, Region, SiteId, Strength, Sync, Walk,
 };
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -37,11 +38,13 @@ pub(super) struct Block {
     pub passage: Passage,
     pub epoch: Epoch,
     pub echoes: Echoes,
+    /// In shared memory, since the last barrier.
+    pub marks: Marks,
     /// Takes the place of the shadow in `own`, while that is not needed.
     pub owners: Owners,
     /// For memory whose use by other blocks is impossible or left to the screen.
     pub own: Ledger,
-    flights: Flights,
+    pub flights: Flights,
     named_barriers: FxHashMap<u32, Knowledge>,
 }
 
@@ -210,7 +213,7 @@ impl<'a> Detector<'a> {
     }
 
     #[inline]
-    fn judge(&mut self, access: &Access, objections: &mut Vec<Objection>) {
+    pub(super) fn judge(&mut self, access: &Access, objections: &mut Vec<Objection>) {
         let (precise, id) = (self.needs.scrutiny == Scrutiny::Precise, self.block.clocks.block);
         let is_strong = matches!(access.order.strength, Strength::Atomic | Strength::Volatile);
         let Route { region, is_own, is_tracked } = self.route(access);
@@ -301,6 +304,7 @@ impl Observer for Detector<'_> {
         block.clocks.restart(id, self.launch.blocks());
         block.passage = Passage::default();
         block.echoes.clear();
+        block.marks.clear();
         block.epoch.clear();
         block.owners.clear(&block.clocks);
         block.own.shadow.clear();
@@ -320,21 +324,22 @@ impl Observer for Detector<'_> {
                 self.clusters.remove(&id);
             }
         }
-        self.wanted == self.needs && self.screen.wanted == self.needs
+        !self.has_given_up()
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.wanted != self.needs || self.screen.wanted != self.needs
     }
 
     fn access(&mut self, access: &Access, objections: &mut Vec<Objection>) {
         if let Some(footprint) = &mut self.footprint {
             footprint.access(access, objections);
         }
-        if self.block.echoes.has(access) && self.block.flights.is_empty() {
-            return self.screen.shortcuts.note(Shortcut::Echo);
-        }
-        self.judge(access, objections);
+        self.take(access, objections);
     }
 
     fn takes_walks(&self) -> bool {
-        !self.needs.shadow && self.known.heaviest().is_none()
+        !self.needs.shadow && !self.needs.marks && self.known.heaviest().is_none()
     }
 
     fn walk(&mut self, walk: &Walk) -> usize {
@@ -346,8 +351,17 @@ impl Observer for Detector<'_> {
         let (lanes, geometry) = (LaneSet::single(lane), self.geometry.clone());
         for range in ranges {
             let pattern = &Pattern::of_range(&lanes, &geometry, range.clone());
-            let access =
-                Access { region, pattern, kind, order, site, agent: None, congruent: false, same_value: &|_, _| false };
+            let access = Access {
+                region,
+                pattern,
+                kind,
+                order,
+                site,
+                agent: None,
+                congruent: false,
+                same_value: &|_, _| false,
+                agreed_value: &|| None,
+            };
             // Without a shadow, it can only ask for another run.
             self.judge(&access, &mut Vec::new());
         }
@@ -381,6 +395,7 @@ impl Observer for Detector<'_> {
             Sync::Barrier => {
                 block.clocks.barrier();
                 block.passage.pass_barrier();
+                block.marks.clear();
                 block.epoch.clear();
                 block.owners.clear(&block.clocks);
                 if !self.has_agents {

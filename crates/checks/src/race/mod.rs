@@ -23,6 +23,7 @@ mod epoch;
 mod flights;
 mod influence;
 mod knowledge;
+mod marks;
 mod missing;
 mod needs;
 mod owners;

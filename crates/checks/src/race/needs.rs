@@ -30,13 +30,15 @@ pub struct Needs {
     pub scatters: bool,
     /// It writes some byte of such an object twice.
     pub rewrites: bool,
+    /// Its threads store one value to the same bytes. See `marks`.
+    pub marks: bool,
     /// Its blocks run on their own, and not in gangs.
     pub alone: bool,
     /// A large launch of it has had a race.
     pub has_raced: bool,
 }
 
-const FLAGS: usize = 8;
+const FLAGS: usize = 9;
 
 impl Needs {
     pub fn of(scrutiny: Scrutiny) -> Self {
@@ -49,13 +51,15 @@ impl Needs {
     }
 
     fn flags(self) -> [bool; FLAGS] {
-        let Self { scrutiny: _, shadow, bitmaps, surprises, every_read, scatters, rewrites, alone, has_raced } = self;
-        [shadow, bitmaps, surprises, every_read, scatters, rewrites, alone, has_raced]
+        let Self { scrutiny: _, shadow, bitmaps, surprises, every_read, scatters, rewrites, marks, alone, has_raced } =
+            self;
+        [shadow, bitmaps, surprises, every_read, scatters, rewrites, marks, alone, has_raced]
     }
 
     fn with_flags(scrutiny: Scrutiny, flag: impl FnMut(usize) -> bool) -> Self {
-        let [shadow, bitmaps, surprises, every_read, scatters, rewrites, alone, has_raced] = std::array::from_fn(flag);
-        Self { scrutiny, shadow, bitmaps, surprises, every_read, scatters, rewrites, alone, has_raced }
+        let [shadow, bitmaps, surprises, every_read, scatters, rewrites, marks, alone, has_raced] =
+            std::array::from_fn(flag);
+        Self { scrutiny, shadow, bitmaps, surprises, every_read, scatters, rewrites, marks, alone, has_raced }
     }
 
     pub fn and(self, other: Self) -> Self {

@@ -1,6 +1,6 @@
 //! Launches that repeat the accesses of one that had no race, as the steps of a simulation do.
 //!
-//! Only a launch that was cleared without a shadow counts. The watchers that cleared it look at no values, so they would
+//! Only a launch that was cleared without a shadow or marks counts. The other watchers look at no values, so they would
 //! say the same again.
 
 use crate::footprint::Footprint;

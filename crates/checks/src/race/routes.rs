@@ -2,10 +2,11 @@
 
 use super::detector::{Block, Detector, SHARED, touches};
 use super::epoch::Admission;
+use super::marks::{self, Standing};
 use super::phases::Verdict;
 use super::shadow::{Context, KEPT_READERS, Touch};
 use super::{Missing, Needs, Scrutiny};
-use emulator::{Access, Object, Reason, Region, Shortcut, Strength};
+use emulator::{Access, Object, Objection, Reason, Region, Shortcut, Strength};
 
 /// With this many blocks, a run that is given up in the first costs little.
 const WORTH_ANOTHER_RUN: u64 = 16;
@@ -19,6 +20,43 @@ pub(super) struct Route {
 }
 
 impl Detector<'_> {
+    /// Has an access judged as what it amounts to.
+    #[inline]
+    pub(super) fn take(&mut self, access: &Access, objections: &mut Vec<Objection>) {
+        if self.needs.shadow {
+            return self.judge(access, objections);
+        }
+        let mark;
+        let standing = match access.region {
+            _ if !self.needs.marks => Standing::Itself,
+            Region::Global(object) if object.is_grid_workspace() => Standing::Itself,
+            Region::Global(object) => self.screen.standing(object, access),
+            Region::Shared { variable, .. } => self.block.marks.admit(variable.into(), access),
+        };
+        let access = match standing {
+            Standing::Itself => access,
+            Standing::Mark => {
+                self.screen.shortcuts.note(Shortcut::Mark);
+                mark = marks::as_atomic(access);
+                &mark
+            }
+            Standing::Doubted => return self.want(Scrutiny::Precise),
+        };
+        if self.block.echoes.has(access) && self.block.flights.is_empty() {
+            return self.screen.shortcuts.note(Shortcut::Echo);
+        }
+        let was_in_doubt = self.is_in_doubt();
+        self.judge(access, objections);
+        if !was_in_doubt && self.is_in_doubt() {
+            self.screen.marks_may_help = marks::value_of(access).is_some();
+        }
+    }
+
+    #[inline]
+    fn is_in_doubt(&self) -> bool {
+        self.wanted.shadow || self.screen.wanted.shadow
+    }
+
     #[inline]
     pub(super) fn route(&mut self, access: &Access) -> Route {
         let precise = self.needs.scrutiny == Scrutiny::Precise;

@@ -6,6 +6,7 @@
 //! kernel's code calls harmless, but still notes their kind and object, and `verdict` rejects a guess that proved wrong.
 
 use super::cells::{ATOMIC, CELLS, Cell, Page, Pages, READ, WRITE, opposing};
+use super::marks::{Marks, Standing};
 use super::territory::Territory;
 use super::walk::RowWalk;
 use super::{Needs, Options, Scrutiny};
@@ -67,6 +68,9 @@ pub(crate) struct Screen {
     has_forgotten: bool,
     /// What it has turned out to need so far.
     pub wanted: Needs,
+    marks: Marks,
+    /// No doubt has come from an access that is no mark.
+    pub marks_may_help: bool,
     record: Record,
     territories: FxHashMap<u64, Territory>,
     is_exact: bool,
@@ -113,6 +117,8 @@ impl Screen {
             walks: FxHashMap::default(),
             has_forgotten: false,
             wanted: needs,
+            marks: Marks::default(),
+            marks_may_help: true,
             record,
             territories: FxHashMap::default(),
             is_exact: options.exact,
@@ -216,6 +222,15 @@ impl Screen {
         fresh
     }
 
+    pub(super) fn standing(&mut self, object: &Object, access: &Access) -> Standing {
+        let standing = self.marks.admit(object.id(), access);
+        if let Standing::Mark = standing {
+            // Another core may have another mark.
+            self.objects.entry(object.id()).or_insert(Usage::new(self.tracked_by_default)).tracked |= 1 << ATOMIC;
+        }
+        standing
+    }
+
     fn doubt(&mut self) {
         self.wanted = self.wanted.and(Needs::of(Scrutiny::Precise));
     }
@@ -293,7 +308,8 @@ impl Screen {
 
     pub fn merge(mut self, mut other: Self) -> Self {
         self.wanted = self.wanted.and(other.wanted);
-        let mut overlap = false;
+        let mut overlap = !self.marks.absorb(&other.marks);
+        self.marks_may_help &= other.marks_may_help;
         self.shortcuts += other.shortcuts;
         for (id, theirs) in other.territories.drain() {
             self.territories.entry(id).or_default().absorb(theirs);
@@ -304,7 +320,7 @@ impl Screen {
         let mut pages: Vec<Option<Page>> = other.pages.live.drain(..).map(Some).collect();
         for (&key, &entry) in &other.index {
             if let Some((&mine, theirs)) = self.index.get(&key).zip(pages[entry].as_ref()) {
-                overlap |= self.pages.live[mine].absorb(theirs);
+                overlap |= self.pages.live[mine].absorb(theirs, !self.marks.differ_in(key.0));
             } else if let Some(page) = pages[entry].take() {
                 self.index.insert(key, self.pages.live.len());
                 self.pages.live.push(page);

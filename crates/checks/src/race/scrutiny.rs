@@ -65,7 +65,7 @@ impl<'a> Attempts<'a> {
         least.bitmaps |= launch.kernel.has_agents();
         // A trial's budget does not allow for runs that only learn what the next one needs.
         if options.trial.is_some() {
-            least = Needs { bitmaps: true, every_read: true, rewrites: true, ..least };
+            least = Needs { bitmaps: true, every_read: true, rewrites: true, marks: true, ..least };
         }
         let needs = Needs::recall(&launch.kernel).and(least);
         let sampling = if needs.has_raced { Sampling::Brief } else { Sampling::Counting };
@@ -112,7 +112,8 @@ impl<'a> Attempts<'a> {
         if let Some((screen, _)) = &seen.screen {
             outcome.shortcuts += screen.shortcuts;
         }
-        let is_cleared = !self.needs.shadow && outcome.faults.is_empty() && outcome.stopped.is_none();
+        let is_cleared =
+            !self.needs.shadow && !self.needs.marks && outcome.faults.is_empty() && outcome.stopped.is_none();
         if self.has_precedent {
             outcome.shortcuts.note(Shortcut::Precedent);
         } else if let Some(course) = self.course.take().filter(|_| is_cleared && !control.interrupt.load(Relaxed)) {
@@ -200,6 +201,13 @@ impl<'a> Attempts<'a> {
         let (needs, is_interrupted) = (self.needs, control.interrupt.load(Relaxed));
         let mut wanted =
             seen.screen.as_ref().map_or(needs, |(screen, wanted)| screen.verdict().and(*wanted).and(needs));
+        if wanted.shadow
+            && !needs.shadow
+            && !needs.marks
+            && seen.screen.as_ref().is_some_and(|(own, _)| own.marks_may_help)
+        {
+            wanted = Needs { marks: true, ..needs };
+        }
         if run.gang.is_some() {
             let mut has_failed = wanted.shadow || wanted == needs && outcome.is_abandoned;
             if !has_failed && wanted == needs && !outcome.unreported.is_empty() {
@@ -212,7 +220,7 @@ impl<'a> Attempts<'a> {
         let has_given_up = self.options.trial.is_some() && (outcome.stopped.is_some() || !outcome.faults.is_empty());
         if wanted != needs && !has_given_up && !is_interrupted {
             self.needs = wanted;
-            self.cheap = if wanted.shadow { self.cheap } else { wanted };
+            self.cheap = if wanted.shadow || wanted.marks { self.cheap } else { wanted };
             // A launch with a known race says nothing of how the next must be watched.
             if self.known.heaviest().is_none() {
                 wanted.remember(&self.launch.kernel);

@@ -7,8 +7,10 @@ use fastrand::Rng;
 
 /// Each thread has this many words of each buffer to itself.
 const ROW: u32 = 40;
-/// `%d5` is the input, `%d6` the output and `%d7` some counters. `%r0` holds the value that the steps work on.
-const BUFFERS: &str = "ld.global.u64 %d5, [%data]; ld.global.u64 %d6, [%data+8]; ld.global.u64 %d7, [%data+16];";
+/// `%d5` is the input, `%d6` the output `%d7` some counters and `%d8` some flags.
+/// `%r0` holds the value that the steps work on.
+const BUFFERS: &str = "ld.global.u64 %d5, [%data]; ld.global.u64 %d6, [%data+8]; ld.global.u64 %d7, [%data+16];
+    ld.global.u64 %d8, [%data+24];";
 
 struct Generator {
     rng: Rng,
@@ -42,7 +44,7 @@ impl Generator {
         let mix = "mad.lo.u32 %r0, %r0, 31, %r2;";
         // Only whole warps can shuffle, and swap their slots.
         let is_possible = |step: &u32| threads % 32 == 0 || ![5, 6, 14].contains(step);
-        match std::iter::repeat_with(|| self.rng.u32(..16)).find(is_possible).unwrap() {
+        match std::iter::repeat_with(|| self.rng.u32(..19)).find(is_possible).unwrap() {
             0 | 1 => {
                 format!("add.u32 %r1, %g, {number}; mad.wide.u32 %d1, %r1, 4, %d5; ld.global.u32 %r2, [%d1]; {mix}")
             }
@@ -101,13 +103,27 @@ impl Generator {
                 shfl.sync.down.b32 %r2|%p1, %r0, {number}, 0x101f, %r3; @%p1 add.u32 %r2, %r2, 1; {mix} {label}:",
                 number % 2
             ),
+            // Many threads raise one of a few flags.
+            15 => "and.b32 %r1, %r0, 3; mad.wide.u32 %d1, %r1, 4, %d8; st.global.u32 [%d1], 1;".into(),
+            // The threads of a block walk along two different arrays.
+            16 => format!(
+                "and.b32 %r4, %b, 15; setp.gt.u32 %p1, %r4, 0; setp.gt.or.u32 %p1, %t, 2, %p1; @%p1 bra {label}END;
+                setp.eq.u32 %p1, %t, 1; selp.u64 %d1, %d5, %data, %p1; mov.u32 %r3, 0;
+                {label}: ld.global.u32 %r2, [%d1+64]; {mix} add.u64 %d1, %d1, 4; add.u32 %r3, %r3, 1;
+                setp.lt.u32 %p1, %r3, 50; @%p1 bra {label}; {label}END:"
+            ),
+            // A sum is kept in memory, beside an irregular access.
+            17 => format!(
+                "xor.b32 %r2, %slot, 4; st.shared.u32 [%r2+4096], %r0; ld.shared.u32 %r2, [%r2+4096]; st.shared.u32 [%slot], %r0;
+                {mix} st.shared.u32 [%slot], %r0; ld.shared.u32 %r0, [%slot]; bar.sync 0;"
+            ),
             _ => format!("cvt.rn.f32.u32 %r2, %r0; mul.f32 %r2, %r2, 0f3f000001; {mix} xor.b32 %r0, %r0, %b;"),
         }
     }
 
     /// A mistake that one block makes, or all do.
     fn mistake(&mut self) -> String {
-        let (block, choice) = (self.rng.u32(..self.blocks), self.rng.u32(..7));
+        let (block, choice) = (self.rng.u32(..self.blocks), self.rng.u32(..8));
         let guard = if self.rng.u32(..4) == 0 {
             "setp.eq.u32 %p1, %b, %b;".into()
         } else {
@@ -127,6 +143,7 @@ impl Generator {
             5 => format!(
                 "st.shared.u32 [%slot], %g; xor.b32 %r1, %slot, 4; selp.u32 %r1, %r1, %slot, %p1; ld.shared.u32 %r2, [%r1]; {keep}"
             ),
+            6 => "selp.u32 %r1, %t, 1, %p1; st.global.u32 [%d8], %r1;".into(),
             _ => format!(
                 "selp.u64 %d1, %d5, %d7, %p1; setp.eq.and.u32 %p1, %t, 0, %p1; @%p1 st.global.u32 [%d1+40], %g; {keep}"
             ),
@@ -149,13 +166,14 @@ fn prepared(seed: u64) -> (Bench, String, Vec<std::sync::Arc<emulator::Object>>)
         steps.insert(rng.usize(..=steps.len()), generator.mistake());
     }
     // The analyses see through a pointer that is an argument, and not through one that is loaded.
-    let as_arguments = "ld.param.u64 %d5, [input]; ld.param.u64 %d6, [output]; ld.param.u64 %d7, [counters];";
+    let as_arguments = "ld.param.u64 %d5, [input]; ld.param.u64 %d6, [output]; ld.param.u64 %d7, [counters];
+        ld.param.u64 %d8, [flags];";
     let start = if rng.u32(..5) == 0 { BUFFERS } else { as_arguments };
     let body =
         format!("{start} mov.u32 %r0, %g;\n{}\n{} st.global.u32 [%d1], %r0;", steps.join("\n"), generator.own_word(0));
     let mut bench = bench(&body, blocks, threads);
     let words = u64::from((blocks + 1) * threads * ROW);
-    let buffers: Vec<_> = [4 * words, 4 * words, 64].map(|bytes| bench.memory.allocate(bytes).unwrap()).into();
+    let buffers: Vec<_> = [4 * words, 4 * words, 64, 16].map(|bytes| bench.memory.allocate(bytes).unwrap()).into();
     for (buffer, place) in buffers.iter().zip((0..).step_by(8)) {
         let mut bytes = vec![0; buffer.size() as usize];
         rng.fill(&mut bytes);
@@ -217,7 +235,7 @@ fn shortcuts_change_neither_memory_nor_faults() {
         Shortcut::Cores | Shortcut::Tally => has_cores,
         // The tests of `phases` hold it against the exact run.
         Shortcut::GridPhase => false,
-        Shortcut::NativeLoop | Shortcut::LoggedLoop => crate::native::native_runs(1) > 0,
+        Shortcut::NativeLoop | Shortcut::LoggedLoop | Shortcut::OwnWindows => crate::native::native_runs(1) > 0,
         _ => true,
     };
     let untaken: Vec<_> = Shortcut::ALL.into_iter().filter(is_possible).filter(|way| fast_took.of(*way) == 0).collect();

@@ -5,6 +5,7 @@ mod differential;
 mod happens_before;
 mod idioms;
 mod in_place;
+mod marks;
 mod native;
 mod observers;
 mod phases;

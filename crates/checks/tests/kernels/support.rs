@@ -44,7 +44,8 @@ pub fn bench_with(functions: &str, body: &str, blocks: u32, threads: u32) -> Ben
     };
     let text = format!(
         ".version 8.0\n.target sm_90\n.address_size 64\n{functions}
-        .entry k(.param .u64 data, .param .u64 fresh, .param .u64 input, .param .u64 output, .param .u64 counters) {{
+        .entry k(.param .u64 data, .param .u64 fresh, .param .u64 input, .param .u64 output, .param .u64 counters,
+            .param .u64 flags) {{
             .reg .b32 %t, %b, %g, %slot, %r<10>;
             .reg .b64 %data, %fresh, %mine, %d<10>;
             .reg .pred %p<10>;

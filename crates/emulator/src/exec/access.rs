@@ -331,6 +331,14 @@ impl<'a> Machine<'a> {
                 None => storage.get(pattern.offset(lane) + u64::from(index * bytes), bytes),
             })
         };
+        let agreed_value = || {
+            looked_at_values.set(true);
+            let [_, reg] = op.inputs[..] else { return None };
+            let value = |lane| registers.get(reg, lane) << (64 - bytes * 8);
+            let first = value(pattern.lanes().first());
+            (registers.uniform(reg).is_some() || pattern.lanes().iter().all(|lane| value(lane) == first))
+                .then_some(first)
+        };
         let access = Access {
             region,
             pattern,
@@ -340,6 +348,7 @@ impl<'a> Machine<'a> {
             agent: None,
             congruent: self.fast.congruent,
             same_value: &same_value,
+            agreed_value: &agreed_value,
         };
         if let Some(observer) = &mut self.observer {
             observer.access(&access, &mut self.objections);

@@ -157,6 +157,7 @@ impl<'a> Machine<'a> {
                 agent: None,
                 congruent: false,
                 same_value: &|_, _| false,
+                agreed_value: &|| None,
             };
             if let Some(observer) = &mut self.observer {
                 observer.access(&access, &mut self.objections);

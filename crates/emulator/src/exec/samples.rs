@@ -26,6 +26,16 @@ impl Machine<'_> {
         (self.halted, self.harvest.is_abandoned) = (true, true);
     }
 
+    /// Returns whether it has abandoned the run, since the observer has no use for the rest.
+    #[inline(never)]
+    pub(super) fn gives_up(&mut self) -> bool {
+        let gives_up = self.observer.as_ref().is_some_and(|observer| observer.has_given_up());
+        if gives_up {
+            self.abandon();
+        }
+        gives_up
+    }
+
     pub(super) fn start_sample(&mut self) {
         if self.context.options.sampling.is_some() {
             self.harvest.judged.get_or_insert(0);

@@ -272,12 +272,17 @@ impl Machine<'_> {
     #[inline]
     pub(super) fn is_spinning(&mut self) -> bool {
         const IDLE_POLLS: u8 = 4;
+        const ROUNDS_PER_QUESTION: u16 = 64;
         let watchdog = &mut self.block.watchdog;
         watchdog.rounds = watchdog.rounds.wrapping_add(1);
         if watchdog.rounds == 0 {
             watchdog.doubts = true;
             return true;
         }
+        if watchdog.rounds.is_multiple_of(ROUNDS_PER_QUESTION) && self.gives_up() {
+            return true;
+        }
+        let watchdog = &mut self.block.watchdog;
         if !std::mem::take(&mut watchdog.polled) {
             return false;
         }

@@ -1,12 +1,12 @@
 //! Hands plain loops to native code, and takes them back undone if anything in them needs a closer look.
 
-use crate::Shortcut;
 use crate::code::{Code, Op};
 use crate::exec::Machine;
 use crate::exec::places::{Held, Home, Place};
 use crate::exec::schedule::State;
 use crate::memory::Storage;
 use crate::native::{Candidate, Obstacle, Runner, Setting, Window};
+use crate::{LaneSet, Shortcut};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
@@ -29,6 +29,8 @@ pub(in crate::exec) struct NativeLoops<'a> {
 enum Refusal {
     /// The observer must know of an access, and the code keeps no log.
     Watched,
+    /// The threads of one access are in different objects.
+    Scattered,
     Unfit,
 }
 
@@ -120,16 +122,24 @@ impl<'a> Machine<'a> {
             self.block.interprets = true;
             return false;
         };
-        let result = self.attempt(candidate, &mut prepared);
+        let mut result = self.attempt(candidate, &mut prepared);
+        if matches!(result, Err(Refusal::Scattered)) && rounds_so_far > 0 {
+            result = self.attempt_singly(candidate, &mut prepared);
+        }
         self.fast.native.prepared.insert(key, prepared);
         match result {
             Err(Refusal::Watched) if self.may_log(candidate) => {
                 self.fast.native.logged.push(key);
                 return self.run_natively_if_faster(number, rounds_so_far);
             }
+            // It pays to take them singly only in a long loop.
+            Err(Refusal::Scattered) if rounds_so_far == 0 => {}
             // One loop of a pair may still run on its own.
             Err(_) => self.block.interprets = !candidate.is_pair(),
             Ok(()) => {}
+        }
+        if result.is_ok() && logs {
+            self.gives_up();
         }
         result.is_ok()
     }
@@ -140,6 +150,29 @@ impl<'a> Machine<'a> {
         !self.clustered
             && !self.program.has_agents
             && self.observer.as_ref().map_or(keeps_order, |observer| observer.takes_walks())
+    }
+
+    /// Gives each thread windows of its own, as for the rows of a jagged array. From the first that fails, they wait here.
+    fn attempt_singly(&mut self, candidate: &Candidate, prepared: &mut Prepared) -> Result<(), Refusal> {
+        let (all, pc) = (LaneSet::clone(&self.block.active), self.block.pc);
+        let mut left = all.clone();
+        for lane in all.iter() {
+            self.block.activate(&LaneSet::single(lane), self.geometry);
+            match self.attempt(candidate, prepared) {
+                Ok(()) => left.subtract(&LaneSet::single(lane)),
+                Err(refusal) if left == all => {
+                    self.block.activate(&all, self.geometry);
+                    return Err(refusal);
+                }
+                Err(_) => {
+                    self.block.park(&left, pc, State::Ready);
+                    self.block.interprets = true;
+                    break;
+                }
+            }
+        }
+        self.harvest.shortcuts.note(Shortcut::OwnWindows);
+        Ok(())
     }
 
     /// Each access may turn out to need another window, but only once.
@@ -171,7 +204,13 @@ impl<'a> Machine<'a> {
             };
             changed.inspect(|local| self.fast.native.saved.restore(local));
             let Obstacle::Missed { access, address } = obstacle else { return Err(Refusal::Unfit) };
-            (!missed.contains(&access)).then(|| missed.push(access)).ok_or(Refusal::Unfit)?;
+            if missed.contains(&access) {
+                let place = op(access).code.memory().and_then(|memory| self.resolve(address, memory.shared));
+                let is_other =
+                    place.zip(openings[access].as_ref()).is_some_and(|(new, old)| new.base != old.place.base);
+                return Err(if is_other { Refusal::Scattered } else { Refusal::Unfit });
+            }
+            missed.push(access);
             (openings[access], addresses[access]) = (Some(self.opening(op(access), address, logs)?), Some(address));
         };
         if logs {
