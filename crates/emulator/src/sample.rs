@@ -35,9 +35,7 @@ impl Sample {
     pub(crate) fn new(cut: Cut, faults: Collector, doubts: Option<(SuspectWords, u64)>) -> Self {
         let mut entries = faults.into_entries();
         entries.retain(|entry| match entry.key {
-            Key::Objection { tolerated, .. } => {
-                cut == Cut::Objections && !tolerated && entry.fault.other_access().is_some()
-            }
+            Key::Objection { .. } => cut == Cut::Objections && entry.fault.other_access().is_some(),
             key => cut == Cut::Unwritten && key.leaves_unwritten(),
         });
         if cut == Cut::Unwritten {
@@ -72,10 +70,12 @@ impl KnownFaults {
         self.0.is_empty()
     }
 
-    /// The region of each objection, as its identity, and its weight.
+    /// The objections that no correct program meets, each with the identity of its region.
     fn objections(&self) -> impl Iterator<Item = (u64, &crate::Objected)> {
         self.0.iter().filter_map(|entry| match (entry.key, &entry.fault.kind) {
-            (Key::Objection { target, .. }, FaultKind::Objected(objected)) => Some((target, objected)),
+            (Key::Objection { target, tolerated: false, .. }, FaultKind::Objected(objected)) => {
+                Some((target, objected))
+            }
             _ => None,
         })
     }
@@ -88,6 +88,14 @@ impl KnownFaults {
 
     pub fn heaviest(&self) -> Option<u8> {
         self.objections().map(|(_, objected)| objected.reason.weight()).max()
+    }
+
+    /// Whether an objection that a correct program may meet is known in a region, or in any.
+    pub fn has_tolerated(&self, region: Option<Region>) -> bool {
+        let is_there = |target| region.is_none_or(|region| identity_of(region) == target);
+        self.0
+            .iter()
+            .any(|entry| matches!(entry.key, Key::Objection { target, tolerated: true, .. } if is_there(target)))
     }
 
     pub(crate) fn has_unwritten(&self, target: u64) -> bool {

@@ -41,7 +41,7 @@ pub enum Shortcut {
     Owners,
     /// An access repeats one that the block has made since it last synchronized.
     Echo,
-    /// Stores of one value are taken for atomics.
+    /// Stores of one value, or reads whose warning is known, are taken for atomics.
     Mark,
     /// An object that is only written has no race if no byte is written twice.
     WrittenOnce,

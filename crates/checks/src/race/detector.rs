@@ -339,7 +339,7 @@ impl Observer for Detector<'_> {
     }
 
     fn takes_walks(&self) -> bool {
-        !self.needs.shadow && !self.needs.marks && self.known.heaviest().is_none()
+        !self.needs.shadow && !self.needs.marks && self.known.heaviest().is_none() && !self.known.has_tolerated(None)
     }
 
     fn walk(&mut self, walk: &Walk) -> usize {

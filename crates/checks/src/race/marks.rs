@@ -1,5 +1,7 @@
-//! Stores of one value by many threads, as to a "changed" flag or a sieve. They do not race with each other, so the cheap
-//! watchers may take them for atomics, as long as their region has no other atomics and no other such value.
+//! Accesses that the cheap watchers may take for atomics, since they make no new finding with each other.
+//!
+//! *Marks* are stores of one value by many threads, as to a "changed" flag or a sieve. Their region must have no real
+//! atomics and no other such value. *Peeks* are reads beside atomics that earn only a warning, once that has been found.
 
 use emulator::{Access, AccessKind, Order, Strength};
 use rustc_hash::FxHashMap;
@@ -19,8 +21,8 @@ enum Passed {
 pub(super) enum Standing {
     /// It is what it is.
     Itself,
-    Mark,
-    /// An atomic has followed marks.
+    Atomic,
+    /// It races with what has passed as atomic before.
     Doubted,
 }
 
@@ -28,10 +30,24 @@ pub(super) enum Standing {
 #[derive(Default)]
 pub(super) struct Marks(FxHashMap<u64, Passed>);
 
+/// Whether any of the cheap watchers takes it for that.
+fn is_atomic(order: Order) -> bool {
+    order.strength == Strength::Atomic || order.strength == Strength::Volatile && order.library
+}
+
+/// In a region whose warning is known.
+pub(super) fn among_peeks(&Access { kind, order, .. }: &Access) -> Standing {
+    let is_peek = order.strength == Strength::Volatile || order.only_steers && !order.polls && !order.read_only;
+    match kind {
+        AccessKind::Read if is_peek => Standing::Atomic,
+        AccessKind::Write if is_atomic(order) => Standing::Doubted,
+        _ => Standing::Itself,
+    }
+}
+
 /// The value of a store that could be a mark.
 pub(super) fn value_of(access: &Access) -> Option<u64> {
-    let is_ordinary = access.order.strength == Strength::Plain
-        || access.order.strength == Strength::Volatile && !access.order.library;
+    let is_ordinary = !is_atomic(access.order) && access.order.strength != Strength::Async;
     (access.kind == AccessKind::Write && is_ordinary).then(access.agreed_value)?
 }
 
@@ -42,15 +58,13 @@ pub(super) fn as_atomic<'a>(access: &Access<'a>) -> Access<'a> {
 impl Marks {
     /// The first value that all of a store's threads agree on becomes the region's mark.
     pub fn admit(&mut self, region: u64, access: &Access) -> Standing {
-        let is_atomic = access.order.strength == Strength::Atomic
-            || access.order.strength == Strength::Volatile && access.order.library;
-        if is_atomic {
+        if is_atomic(access.order) {
             let is_alike = *self.0.entry(region).or_insert(Passed::Atomics) == Passed::Atomics;
             return if is_alike { Standing::Itself } else { Standing::Doubted };
         }
         let mark = value_of(access).map(|value| Passed::Mark { value, size: access.pattern.size() });
         if mark.is_some_and(|mark| *self.0.entry(region).or_insert(mark) == mark) {
-            Standing::Mark
+            Standing::Atomic
         } else {
             Standing::Itself
         }

@@ -28,6 +28,7 @@ impl Detector<'_> {
         }
         let mark;
         let standing = match access.region {
+            region if !self.known.is_empty() && self.known.has_tolerated(Some(region)) => marks::among_peeks(access),
             _ if !self.needs.marks => Standing::Itself,
             Region::Global(object) if object.is_grid_workspace() => Standing::Itself,
             Region::Global(object) => self.screen.standing(object, access),
@@ -35,7 +36,7 @@ impl Detector<'_> {
         };
         let access = match standing {
             Standing::Itself => access,
-            Standing::Mark => {
+            Standing::Atomic => {
                 self.screen.shortcuts.note(Shortcut::Mark);
                 mark = marks::as_atomic(access);
                 &mark

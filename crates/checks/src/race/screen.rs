@@ -224,7 +224,7 @@ impl Screen {
 
     pub(super) fn standing(&mut self, object: &Object, access: &Access) -> Standing {
         let standing = self.marks.admit(object.id(), access);
-        if let Standing::Mark = standing {
+        if let Standing::Atomic = standing {
             // Another core may have another mark.
             self.objects.entry(object.id()).or_insert(Usage::new(self.tracked_by_default)).tracked |= 1 << ATOMIC;
         }

@@ -140,7 +140,7 @@ impl<'a> Attempts<'a> {
         let (race, uninit) = (options.has(Check::Race), options.has(Check::Uninit));
         let numeric = options.has(Check::Numeric) && options.trial.is_none();
         // Blocks that race must keep their order, or what they compute would depend on the cores.
-        let blocks_race = self.known.heaviest() >= Some(Missing::GridOrder.weight());
+        let blocks_race = self.known.heaviest() >= Some(Missing::GridOrder.weight()) || self.known.has_tolerated(None);
         RunOptions {
             uninit,
             sync: options.has(Check::Sync),

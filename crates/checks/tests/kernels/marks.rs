@@ -52,3 +52,15 @@ fn cores_must_agree_on_what_passes_as_atomic() {
         }
     }
 }
+
+#[test]
+fn a_peek_before_an_atomic_is_a_warning_that_hides_no_race() {
+    let peek = "ld.global.u32 %r1, [%data]; setp.lt.u32 %p2, %r1, %g; @%p2 red.global.max.u32 [%data], %g;";
+    assert_eq!(verdict(peek), (1, true));
+    let kept = "ld.global.u32 %r2, [%data]; st.global.u32 [%fresh], %r2;";
+    for deed in ["st.global.u32 [%data], 0;", "st.relaxed.gpu.global.u32 [%data], 0;", kept] {
+        let last_thread = format!("setp.ne.u32 %p3, %t, 63; @%p3 bra END; {deed} END:");
+        let body = format!("{peek} {}", in_block(BLOCKS - 1, &last_thread));
+        assert_eq!(verdict(&body).0, 2, "{deed}");
+    }
+}

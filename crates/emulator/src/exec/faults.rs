@@ -222,9 +222,6 @@ impl<'a> Machine<'a> {
             // The values that an agent reads are not followed, so an objection to that always stands.
             let followed = access.filter(|_| offset.is_none()).map(|(_, place, pattern)| (place, pattern));
             self.note_suspect_words(kind_of(op), followed, &objection);
-            if other.is_some() && !reason.is_tolerated() {
-                self.start_sample();
-            }
             let describe = |this: &Self| {
                 let bytes = access.map(|(kind, place, pattern)| TouchedBytes {
                     kind,
@@ -236,7 +233,11 @@ impl<'a> Machine<'a> {
             };
             let target = access.map_or(self.context.launch.kernel.info(op.site).line, |(_, place, _)| place.identity());
             let check = (&**reason as &dyn std::any::Any).type_id();
-            let entry = self.record(Key::Objection { check, target, tolerated: reason.is_tolerated() }, lane, describe);
+            let key = Key::Objection { check, target, tolerated: reason.is_tolerated() };
+            if other.is_some() && !(reason.is_tolerated() && self.context.known.has(key)) {
+                self.start_sample();
+            }
+            let entry = self.record(key, lane, describe);
             if let FaultKind::Objected(known) = &self.block.faults[entry].fault.kind
                 && known.reason.weight() < reason.weight()
             {
