@@ -117,8 +117,9 @@ impl Collector {
 
     /// Shows what a long launch has found so far. The report gets it when the launch ends.
     fn show_foretold(&mut self) {
-        let due = self.processes.foretold_at.extract_if(.., |_, since| since.elapsed() >= FORETOLD_AFTER);
-        for process in due.map(|(process, _)| process).collect::<Vec<_>>() {
+        let due = self.processes.foretold_at.iter().filter(|(_, since)| since.elapsed() >= FORETOLD_AFTER);
+        for process in due.map(|(&process, _)| process).collect::<Vec<_>>() {
+            self.processes.foretold_at.remove(&process);
             for finding in self.processes.provisional[&process].clone() {
                 if let Some(finding) = self.adjusted(finding)
                     && !self.suppressions.covers(&finding, &self.settings.working_dir)
