@@ -1,4 +1,4 @@
-// nvcc: -arch=sm_80
+// nvcc: -arch=sm_90
 // Usage: kernels NAME STEP [graph]
 // Each kernel is correct with `step` 0, and with `step` 1 makes the mistake that its marker names.
 // They run as two blocks of 32 threads. `in` holds 0 to 63, and `out` has room for 64 ints.
@@ -189,6 +189,40 @@ KERNEL(matrix_rows) {
     out[ID] = pair;
 }
 
+// The threads that wait for a copy that was not made must end too.
+KERNEL(bulk_load) {
+    __shared__ __align__(16) int row[36];
+    __shared__ unsigned long long arrival;
+    unsigned to = __cvta_generic_to_shared(row), barrier = __cvta_generic_to_shared(&arrival), bytes = 128 + 16 * step;
+    size_t from = __cvta_generic_to_global(in + 32);
+    if (threadIdx.x == 0)
+        asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.proxy.async;" ::"r"(barrier) : "memory");
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" //~ out-of-bounds
+                     ::"r"(to), "l"(from), "r"(bytes), "r"(barrier) : "memory");
+    }
+    for (int done = 0; !done;)
+        asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], 0; selp.b32 %0, 1, 0, p; }"
+                     : "=r"(done) : "r"(barrier) : "memory");
+    out[ID] = row[threadIdx.x];
+}
+
+KERNEL(bulk_store) {
+    __shared__ __align__(16) int row[32];
+    row[threadIdx.x] = in[ID];
+    asm volatile("fence.proxy.async;" ::: "memory");
+    __syncthreads();
+    unsigned from = __cvta_generic_to_shared(row + 4 * step);
+    size_t to = __cvta_generic_to_global(out + ID);
+    if (threadIdx.x == 0) {
+        asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 128;" //~ out-of-bounds
+                     ::"l"(to), "r"(from) : "memory");
+        asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
+    }
+}
+
 #define ENTRY(name) {#name, name}
 const struct {
     const char *name;
@@ -200,7 +234,7 @@ const struct {
     ENTRY(dynamic_shared),   ENTRY(shared_argument),   ENTRY(local_argument),   ENTRY(local_neighbour),
     ENTRY(past_heap_block),  ENTRY(freed_heap_block),  ENTRY(inner_free),       ENTRY(async_copy),
     ENTRY(failed_assertion), ENTRY(deep_recursion),    ENTRY(fault_under_lock), ENTRY(last_row_of_tile),
-    ENTRY(shared_tile),      ENTRY(matrix_rows),
+    ENTRY(shared_tile),      ENTRY(matrix_rows),       ENTRY(bulk_load),        ENTRY(bulk_store),
 };
 
 int main(int argc, char **argv) {

@@ -357,10 +357,9 @@ impl Reader<'_> {
         for fault in faults.iter_mut() {
             let mut fault_of =
                 |thread| emulator::Playback::of_last_launch(launch, memory, 0).trace(thread, &|_| true).fault;
-            let is_warps =
-                matches!(launch.kernel.site(fault.stack[0]).instruction.opcode(), "wmma" | "ldmatrix" | "stmatrix");
-            if is_warps {
-                // The GPU knows only which warp it was, and the tile's ends or a row's address.
+            let instruction = launch.kernel.site(fault.stack[0]).instruction;
+            if matches!(instruction.opcode(), "wmma" | "ldmatrix" | "stmatrix") || instruction.has("bulk") {
+                // The GPU knows only which warp it was, and the ends of the tile or copy, or a row's address.
                 let first = fault.thread.thread / 32 * 32;
                 let met = (first..first + 32).find_map(|thread| fault_of(ThreadId { thread, ..fault.thread }));
                 if let Some(met) = met.filter(|met| met.stack.first() == fault.stack.first()) {

@@ -12,9 +12,9 @@ macro_rules! put {
 mod bounds;
 mod check;
 mod control;
+mod joint;
 mod region;
 mod screen;
-mod warp;
 
 use crate::access::{CheckedAccess, Touches, touches};
 use crate::calls::{CallGraph, instructions};
@@ -112,7 +112,7 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
         // An argument may point into the device heap, which only `__cuwhy_check` knows.
         writer.searches_inline = flat.is_kernel && !writer.looks_up() && !writer.checked.uses_heap;
         forms[0].body = Some(writer.body());
-        let is_skipped = |own| matches!(touches(own), Touches::Jointly) && writer.warp_access(own).is_none();
+        let is_skipped = |own| matches!(touches(own), Touches::Jointly) && !writer.is_checked_jointly(own);
         let names = instructions(&flat).filter(|(_, own)| is_skipped(own)).map(|(_, own)| own.mnemonic.split('.'));
         skipped.extend(names.map(|words| words.take(2).collect::<Vec<_>>().join(".")));
         if flat.is_kernel {
@@ -174,7 +174,9 @@ impl<'a> Writer<'a> {
                 }
                 Statement::Instruction(instruction) => {
                     self.screen(at);
-                    self.check_warp_access(at, instruction);
+                    for access in self.checked_joint_accesses(instruction) {
+                        self.check_joint_access(at, instruction, access);
+                    }
                     if !self.control_transfer(at, instruction) {
                         self.copy(instruction);
                     }
@@ -209,8 +211,9 @@ impl<'a> Writer<'a> {
     }
 
     fn all_accesses(&self) -> impl Iterator<Item = CheckedAccess<'a>> {
-        let of_warp = |at| Some(self.warp_access(self.instruction(at)?)?.first);
-        (0..self.statements().len()).flat_map(move |at| self.accesses(at).into_iter().chain(of_warp(at)))
+        let joint = |at| self.instruction(at).into_iter().flat_map(|own| self.checked_joint_accesses(own));
+        (0..self.statements().len())
+            .flat_map(move |at| self.accesses(at).into_iter().chain(joint(at).map(|own| own.first)))
     }
 
     fn needs_check(&self, at: usize) -> bool {
