@@ -33,6 +33,14 @@ pub struct Access<'a> {
     pub agreed_value: &'a dyn Fn() -> Option<u64>,
 }
 
+impl<'a> Access<'a> {
+    /// One whose values are not at hand.
+    pub fn bare(region: Region<'a>, pattern: &'a Pattern<'a>, kind: AccessKind, order: Order, site: SiteId) -> Self {
+        let (same_value, agreed_value) = (&|_, _| false, &|| None);
+        Access { region, pattern, kind, order, site, agent: None, congruent: false, same_value, agreed_value }
+    }
+}
+
 /// The bytes that one line of a loop has touched for one thread, sent after the loop. No synchronization came between.
 pub struct Walk<'a> {
     pub region: Region<'a>,

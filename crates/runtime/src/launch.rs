@@ -55,8 +55,8 @@ fn has_any(instruction: &ptx::Instruction, words: &[&str]) -> bool {
     instruction.modifiers().any(|modifier| words.contains(&modifier))
 }
 
-fn fences_for_host(kernel: &Kernel) -> bool {
-    kernel.instructions().any(|fence| isa::Opcode::named(fence.opcode()).unit == isa::Unit::Fence && fence.has("sys"))
+fn fences(kernel: &Kernel) -> impl Iterator<Item = &ptx::Instruction> {
+    kernel.instructions().filter(|own| isa::Opcode::named(own.opcode()).unit == isa::Unit::Fence)
 }
 
 pub(crate) fn access_of(touched: Touched, launch: &Launch, context: &Context) -> RangeAccess {
@@ -65,7 +65,9 @@ pub(crate) fn access_of(touched: Touched, launch: &Launch, context: &Context) ->
     let strength = match kind {
         AccessKind::Read | AccessKind::Write if strong => Strength::HostSignal,
         AccessKind::Read | AccessKind::Write => Strength::Plain,
-        _ if instruction.has("sys") || object.is_host_visible() && fences_for_host(&launch.kernel) => {
+        _ if instruction.has("sys")
+            || object.is_host_visible() && fences(&launch.kernel).any(|fence| fence.has("sys")) =>
+        {
             Strength::HostSignal
         }
         _ if has_any(instruction, &["cas", "exch", "acquire", "release", "acq_rel"]) => Strength::Signal,
@@ -393,12 +395,11 @@ impl Runtime {
 /// A kernel that spins with all its blocks resident may be waiting for the host or for a later kernel in another
 /// stream. Work runs in host order here, so that cannot be told from a deadlock.
 fn excuse_waiting(outcome: &mut Outcome, kernel: &Kernel) {
-    // Without a poll or a fence, a loop would not see a change that other work made.
-    let fences = || kernel.instructions().any(|own| isa::Opcode::named(own.opcode()).unit == isa::Unit::Fence);
     let spins = |fault: &Fault| match &fault.kind {
         FaultKind::Deadlock(deadlock) => {
             let is_spinning = deadlock.waits.iter().any(|wait| wait.reason == WaitReason::Spinning);
-            is_spinning && deadlock.unstarted_blocks == 0 && (deadlock.polls || fences())
+            // Without a poll or a fence, a loop would not see a change that other work made.
+            is_spinning && deadlock.unstarted_blocks == 0 && (deadlock.polls || fences(kernel).next().is_some())
         }
         _ => false,
     };

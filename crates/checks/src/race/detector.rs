@@ -351,17 +351,7 @@ impl Observer for Detector<'_> {
         let (lanes, geometry) = (LaneSet::single(lane), self.geometry.clone());
         for range in ranges {
             let pattern = &Pattern::of_range(&lanes, &geometry, range.clone());
-            let access = Access {
-                region,
-                pattern,
-                kind,
-                order,
-                site,
-                agent: None,
-                congruent: false,
-                same_value: &|_, _| false,
-                agreed_value: &|| None,
-            };
+            let access = Access::bare(region, pattern, kind, order, site);
             // Without a shadow, it can only ask for another run.
             self.judge(&access, &mut Vec::new());
         }

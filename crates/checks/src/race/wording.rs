@@ -276,7 +276,6 @@ impl Pair<'_> {
         // Of `if (x > *top) *top = x`, either part may have come first.
         let update = LostUpdate::of(earlier, later).or_else(|| LostUpdate::of(later, earlier));
         let is_one_warp = missing == Missing::Syncwarp;
-        let is_one_store = earlier.access.statement == later.access.statement && earlier.kind == later.kind;
         // Where blocks wait for each other, one thread does so for its block, and a barrier must pass that on.
         let may_lack_barrier = (missing != Missing::GridOrder || self.scene.launch.kernel.waits_for_other_blocks())
             && !update.as_ref().is_some_and(LostUpdate::has_atomic);
@@ -302,7 +301,15 @@ impl Pair<'_> {
             return suspects.list(draft);
         }
         suspects.list(draft);
-        let barrier = if is_one_warp && self.is_written_for_a_warp() { Barrier::Warp } else { Barrier::Block };
+        self.guess_remedy(missing, is_misindexed, draft);
+    }
+
+    /// For when no change has been tried with success.
+    fn guess_remedy(&self, missing: Missing, is_misindexed: bool, draft: &mut Draft) {
+        let Pair { earlier, later, .. } = self;
+        let is_one_store = earlier.access.statement == later.access.statement && earlier.kind == later.kind;
+        let barrier =
+            if missing == Missing::Syncwarp && self.is_written_for_a_warp() { Barrier::Warp } else { Barrier::Block };
         if is_misindexed {
             draft.help("the threads share this element while others go to none, so check their indexes before making it atomic");
             let offsets = self.later.access.parts().iter().filter_map(|part| part.derivation.as_ref());

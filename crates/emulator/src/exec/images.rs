@@ -148,17 +148,7 @@ impl<'a> Machine<'a> {
             let pattern = Pattern::recalled(lanes, self.geometry, layout, size as u32);
             let (region, kind, order) =
                 (Region::Global(&image.texels), AccessKind::Read, Order { read_only: true, ..Order::default() });
-            let access = Access {
-                region,
-                pattern: &pattern,
-                kind,
-                order,
-                site: op.site,
-                agent: None,
-                congruent: false,
-                same_value: &|_, _| false,
-                agreed_value: &|| None,
-            };
+            let access = Access::bare(region, &pattern, kind, order, op.site);
             if let Some(observer) = &mut self.observer {
                 observer.access(&access, &mut self.objections);
             }

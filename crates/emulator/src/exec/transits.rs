@@ -95,18 +95,7 @@ impl<'a> Machine<'a> {
         for range in ranges {
             let pattern = &Pattern::of_range(lanes, self.geometry, range.clone());
             if let Some(observer) = &mut self.observer {
-                let (site, agent, same_value) = (op.site, Some(agent), &|_, _| false);
-                let access = Access {
-                    region,
-                    pattern,
-                    kind,
-                    order,
-                    site,
-                    agent,
-                    congruent: false,
-                    same_value,
-                    agreed_value: &|| None,
-                };
+                let access = Access { agent: Some(agent), ..Access::bare(region, pattern, kind, order, op.site) };
                 observer.access(&access, &mut self.objections);
                 self.report_objections(op, Some((kind, place, pattern)));
             }
