@@ -200,8 +200,8 @@ KERNEL(bulk_load) {
     __syncthreads();
     if (threadIdx.x == 0) {
         asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" //~ out-of-bounds
-                     ::"r"(to), "l"(from), "r"(bytes), "r"(barrier) : "memory");
+        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                     ::"r"(to), "l"(from), "r"(bytes), "r"(barrier) : "memory"); //~ out-of-bounds
     }
     for (int done = 0; !done;)
         asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], 0; selp.b32 %0, 1, 0, p; }"
@@ -217,8 +217,7 @@ KERNEL(bulk_store) {
     unsigned from = __cvta_generic_to_shared(row + 4 * step);
     size_t to = __cvta_generic_to_global(out + ID);
     if (threadIdx.x == 0) {
-        asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 128;" //~ out-of-bounds
-                     ::"l"(to), "r"(from) : "memory");
+        asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 128;" ::"l"(to), "r"(from) : "memory"); //~ out-of-bounds
         asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
     }
 }
