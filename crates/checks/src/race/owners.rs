@@ -7,7 +7,7 @@ use super::clocks::Clocks;
 use super::detector::SHARED;
 use super::shadow::Context;
 use super::stamps::{Cell, TIMES, Visit};
-use emulator::{HalfWarp, Pattern, bits};
+use emulator::{HalfWarp, Layout, Pattern, bits};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -69,6 +69,21 @@ trait Table {
         })
     }
 
+    /// For some lanes of the half-warp that starts at `first`.
+    #[inline(always)]
+    fn stamp_lanes(&mut self, visit: &Visit, pattern: &Pattern, lanes: (usize, u16)) -> bool {
+        self.stamp_each(visit, pattern, lanes)
+    }
+
+    #[inline(always)]
+    fn stamp_each(&mut self, visit: &Visit, pattern: &Pattern, (first, mask): (usize, u16)) -> bool {
+        let (size, mut is_safe) = (u64::from(pattern.size()), true);
+        for lane in bits(mask.into()).map(|lane| first + lane) {
+            is_safe &= self.stamp_lane(visit, (pattern.offset(lane), size), lane as u32);
+        }
+        is_safe
+    }
+
     /// Returns false if the access may race.
     #[inline(always)]
     fn stamp_all(&mut self, visit: &Visit, pattern: &Pattern) -> bool {
@@ -92,8 +107,8 @@ trait Table {
                     }
                     _ => mask,
                 };
-                for lane in bits(left.into()).map(|lane| first + lane) {
-                    is_safe &= self.stamp_lane(visit, (pattern.offset(lane), size), lane as u32);
+                if left != 0 {
+                    is_safe &= self.stamp_lanes(visit, pattern, (first, left));
                 }
             },
         );
@@ -106,6 +121,22 @@ impl Table for (&mut [Cell], u32) {
     #[inline(always)]
     fn cells(&mut self, start: u64, bytes: u64) -> Option<&mut [Cell]> {
         self.0.get_mut((start >> self.1) as usize..)?.get_mut(..(bytes >> self.1) as usize)
+    }
+
+    #[inline(always)]
+    fn stamp_lanes(&mut self, visit: &Visit, pattern: &Pattern, (first, mask): (usize, u16)) -> bool {
+        let (lanes, has_one_cell) = ((first as u32, mask), (pattern.size(), self.1) == (4, 2));
+        match pattern.layout() {
+            Layout::Scattered { origin: 0, offsets } if has_one_cell => {
+                visit.stamp_words(self.0, &offsets.as_chunks().0[first / 16], lanes)
+            }
+            Layout::Strided { dx, .. } if has_one_cell => {
+                let start = pattern.offset(first) as u32;
+                let offset = |lane: usize| start.wrapping_add((dx as u32).wrapping_mul(lane as u32));
+                visit.stamp_words(self.0, &std::array::from_fn(offset), lanes)
+            }
+            _ => self.stamp_each(visit, pattern, (first, mask)),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::clocks::Clocks;
 use super::shadow::Context;
-use emulator::{AccessKind, Strength};
+use emulator::{AccessKind, Strength, bits};
 
 /// From the top: a time, whether the access was atomic, and who made it. Zero stands for none.
 type Stamp = u32;
@@ -75,6 +75,15 @@ impl<'a> Visit<'a> {
         let crowd = if (who / 32 == thread / 32) | (who == warp) { warp } else { MANY };
         cell.used = std::hint::select_unpredictable(is_clear(used), own, self.stamp | crowd);
         true
+    }
+
+    /// For a half-warp whose lanes have a word each, at these offsets. `cells` has one for each word.
+    #[inline(never)]
+    pub fn stamp_words(&self, cells: &mut [Cell], offsets: &[u32; 16], (first, mask): (u32, u16)) -> bool {
+        bits(mask.into()).all(|lane| {
+            let cell = cells.get_mut(offsets[lane % 16] as usize / 4);
+            cell.is_some_and(|cell| self.stamp(cell, first + lane as u32))
+        })
     }
 
     /// Whether a meeting within the warp orders the thread after other threads' accesses.

@@ -157,9 +157,6 @@ pub(super) trait Vector {
         (1..32).fold(0, |word, lane| word | u32::from(offsets[lane].wrapping_sub(offsets[lane - 1]) == step) << lane)
     }
 
-    /// Whether `gather` beats sixteen loads.
-    const GATHERS_FAST: bool = false;
-
     /// Offsets are signed.
     #[inline(always)]
     unsafe fn gather(from: *const u8, offsets: &Half, mask: u16) -> Half {
@@ -323,8 +320,6 @@ impl Vector for Avx2 {
 
 #[cfg(target_arch = "x86_64")]
 impl Vector for Avx512 {
-    const GATHERS_FAST: bool = true;
-
     #[inline(always)]
     unsafe fn pack(flags: [u32; 32]) -> u32 {
         // SAFETY: plain integers of equal size.

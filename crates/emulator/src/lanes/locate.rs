@@ -55,6 +55,33 @@ impl Located {
     }
 }
 
+impl Pattern<'_> {
+    /// As `span`, but for a scattered pattern it looks at each lane.
+    pub(crate) fn tight_span(&self) -> Range<u64> {
+        let (Layout::Scattered { origin, offsets }, None, false) = (self.layout, self.steps, self.ascends) else {
+            return self.span();
+        };
+        let (mut ends, extremes) = ([0; 2], versions!(extremes(offsets: &[u32], lanes: &LaneSet, ends: &mut [u32; 2])));
+        // SAFETY: it has no contract but the back end's.
+        unsafe { self.geometry.backend.pick(&extremes)(offsets, self.lanes, &mut ends) };
+        origin + u64::from(ends[0].min(ends[1]))..origin + u64::from(ends[1]) + u64::from(self.size)
+    }
+}
+
+#[inline(always)]
+unsafe fn extremes<V>(offsets: &[u32], lanes: &LaneSet, ends: &mut [u32; 2]) {
+    let (_, mut lows, mut highs) = (std::marker::PhantomData::<V>, [u32::MAX; 32], [0; 32]);
+    for warp in lanes.warps() {
+        let (word, offsets) = (lanes.word(warp), &offsets.as_chunks::<32>().0[warp]);
+        for lane in 0..32 {
+            let is_there = u32::from(word & 1 << lane != 0).wrapping_neg();
+            lows[lane] = lows[lane].min(offsets[lane] | !is_there);
+            highs[lane] = highs[lane].max(offsets[lane] & is_there);
+        }
+    }
+    *ends = [lows.into_iter().fold(u32::MAX, u32::min), highs.into_iter().fold(0, u32::max)];
+}
+
 struct Check {
     /// Added to an address, gives its offset in the window.
     bias: u64,

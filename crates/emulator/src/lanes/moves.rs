@@ -5,7 +5,7 @@ use super::backend::{Vector, versions};
 use super::{Affine, Class, Geometry, LaneSet, Reg, Registers, bits};
 
 /// For each mask of eight wide lanes, that of their sixteen words.
-static DOUBLED: [u16; 256] = {
+pub(super) static DOUBLED: [u16; 256] = {
     let (mut masks, mut mask) = ([0; 256], 1);
     while mask < 256 {
         masks[mask] = masks[mask / 2] << 2 | (mask as u16 % 2 * 3);

@@ -343,7 +343,15 @@ impl Registers {
     pub fn copy_from(&mut self, reg: Reg, other: &Self, source: Reg, lanes: &LaneSet, keep: bool) {
         let from = &other.slots[source as usize];
         assert!(self.all_warps == other.all_warps);
-        if from.class != self.class(reg) {
+        if (from.class, self.class(reg), from.is_affine, keep) == (Class::Predicate, Class::Narrow, false, false) {
+            assert!(other.holds(lanes));
+            self.open(reg, false);
+            for warp in lanes.warps() {
+                // SAFETY: a predicate slot has a word per warp.
+                let flags = unsafe { *from.lanes.cast::<u32>().add(warp) };
+                self.put_narrow(reg, warp, std::array::from_fn(|lane| u32::from(flags & 1 << lane != 0)));
+            }
+        } else if from.class != self.class(reg) && !from.is_uniform {
             self.open(reg, keep);
             lanes.iter().for_each(|lane| self.put(reg, lane, other.get(source, lane)));
         } else if from.is_affine {

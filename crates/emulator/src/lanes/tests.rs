@@ -136,6 +136,18 @@ fn transfers_and_bitmaps_touch_exactly_the_lanes_bytes() {
             registers.open(0, true);
             registers.load(0, element, &storage, &pattern, 0);
             assert!((0..geometry.threads).all(|lane| registers.get(0, lane) == wanted[lane]), "load on {backend:?}");
+            if !pattern.lanes().is_empty() {
+                let own = |byte: u64| pattern.lanes().iter().any(|lane| byte.wrapping_sub(offset(lane)) < size.into());
+                storage.mark_pattern(&pattern, rng.bool());
+                let gaps = storage.unwritten(0..BYTES);
+                assert!(gaps.iter().all(|gap| !own(gap.start) && !own(gap.end - 1)) && storage.all_written(&pattern));
+                let places = BTreeSet::from_iter(pattern.lanes().iter().map(offset)).len() as u64;
+                assert_eq!(gaps.iter().map(|gap| gap.end - gap.start).sum::<u64>(), BYTES - places * u64::from(size));
+                let hole = offset(rng.choice(Vec::from_iter(pattern.lanes().iter())).unwrap());
+                storage.mark_written(0..BYTES);
+                storage.mark_unwritten(hole..hole + 1);
+                assert!(!storage.all_written(&pattern), "a hole on {backend:?}");
+            }
             for shift in 0..3 {
                 let mut found = BTreeSet::new();
                 pattern.for_each_word(shift, |word, set| {

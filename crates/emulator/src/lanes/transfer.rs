@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::backend::{Half, Vector, displaced, prefetch, versions};
+use super::moves::DOUBLED;
 use super::{Class, LaneSet, Layout, Pattern, Reg, Registers, bits};
 use crate::memory::Storage;
 use std::ops::Range;
@@ -374,7 +375,9 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
         && width.is_multiple_of(8)
     {
         // SAFETY: as for this function, and each eight lanes are in one row.
-        return unsafe { load_eights::<T>(lanes.cast(), data.wrapping_add(origin as usize), offsets, pattern.lanes) };
+        return unsafe {
+            load_eights::<V, T>(lanes.cast(), data.wrapping_add(origin as usize), offsets, pattern.lanes)
+        };
     }
     let rows_repeat = matches!(pattern.layout, Layout::Strided { dx, dy: 0, .. } if dx > size_of::<T>() as i64)
         && pattern.lanes.is_first_warps(threads);
@@ -407,15 +410,24 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
                         let lane = mask.trailing_zeros() as usize;
                         return *to.add(lane) = spot.lane::<T>(lane).read_unaligned().widen();
                     }
-                    Spot::Spread(mut at, _) if !V::GATHERS_FAST && mask == u16::MAX && step != 0 => {
+                    // Sixteen loads beat a gather. The stores are volatile, or the compiler makes one of them after all.
+                    Spot::Spread(mut at, _) if mask == u16::MAX && step != 0 => {
                         for lane in 0..16 {
-                            *to.add(lane) = at.cast::<T>().read_unaligned().widen();
+                            to.add(lane).write_volatile(at.cast::<T>().read_unaligned().widen());
                             at = at.wrapping_offset(step as isize);
                         }
                         return;
                     }
+                    Spot::Spread(base, offsets) if mask == u16::MAX => {
+                        for lane in 0..16 {
+                            let value =
+                                displaced::<T>(base, offsets.as_ptr().add(lane).read_volatile()).read_unaligned();
+                            to.add(lane).write_volatile(value.widen());
+                        }
+                        return;
+                    }
                     Spot::Run(at) if size_of::<T>() == 4 => values = std::mem::transmute_copy(&V::read(at, mask)),
-                    Spot::Spread(base, offsets) if size_of::<T>() == 4 && (V::GATHERS_FAST || mask != u16::MAX) => {
+                    Spot::Spread(base, offsets) if size_of::<T>() == 4 => {
                         values = std::mem::transmute_copy(&V::gather(base, offsets, mask));
                     }
                     Spot::Spread(base, offsets) if size_of::<T>() < 4 => {
@@ -429,13 +441,6 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
                         for lane in 0..16 {
                             values[lane] = T::from_word(words[lane] >> shifts[lane]).widen();
                         }
-                    }
-                    _ if mask == u16::MAX => {
-                        // Closures here would not be inlined.
-                        for lane in 0..16 {
-                            *to.add(lane) = spot.lane::<T>(lane).read_unaligned().widen();
-                        }
-                        return;
                     }
                     _ => {
                         return bits(mask.into())
@@ -456,7 +461,7 @@ unsafe fn load<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &Pa
 
 /// As for `load`, where each eight lanes lie side by side.
 #[inline(always)]
-unsafe fn load_eights<T: Stored>(to: *mut T::Lane, start: *mut u8, offsets: &[u32], lanes: &LaneSet) {
+unsafe fn load_eights<V: Vector, T: Stored>(to: *mut T::Lane, start: *mut u8, offsets: &[u32], lanes: &LaneSet) {
     for warp in lanes.warps() {
         let (word, offsets) = (lanes.word(warp), &offsets.as_chunks::<32>().0[warp]);
         for first in [0, 8, 16, 24] {
@@ -468,6 +473,9 @@ unsafe fn load_eights<T: Stored>(to: *mut T::Lane, start: *mut u8, offsets: &[u3
             unsafe {
                 if mask == 0xff {
                     to.cast::<[T::Lane; 8]>().write(from.cast::<[T; 8]>().read_unaligned().map(T::widen));
+                } else if size_of::<T>() == 8 {
+                    let words = DOUBLED[mask as usize];
+                    V::blend(to.cast(), V::read(from.cast(), words), words);
                 } else {
                     for lane in (0..8).filter(|lane| mask >> lane & 1 == 1) {
                         *to.add(lane) = from.add(lane).read_unaligned().widen();
@@ -501,9 +509,11 @@ unsafe fn store<V: Vector, T: Stored>(lanes: *mut u8, data: *mut u8, pattern: &P
                         (0..16).for_each(|lane| stored[lane] = T::narrow(values[lane]));
                         at.cast::<[T; 16]>().write_unaligned(stored);
                     }
-                    _ if mask == u16::MAX && size_of::<T>() != 4 => {
-                        for (lane, &value) in values.iter().enumerate() {
-                            spot.lane::<T>(lane).write_unaligned(T::narrow(value));
+                    Spot::Spread(base, offsets) if mask == u16::MAX => {
+                        // The loads are volatile, or the compiler makes a scatter of this, which is slower.
+                        for lane in 0..16 {
+                            let at = displaced::<T>(base, offsets.as_ptr().add(lane).read_volatile());
+                            at.write_unaligned(T::narrow(from.add(lane).read_volatile()));
                         }
                     }
                     Spot::Run(at) if size_of::<T>() == 4 => V::write(at, std::mem::transmute_copy(values), mask),

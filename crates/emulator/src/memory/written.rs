@@ -66,9 +66,9 @@ impl Storage {
     }
 
     fn bitmap_covers(&self, pattern: &Pattern) -> bool {
-        let (mut missing, bitmap) = (0, self.bitmap());
+        let (mut missing, bitmap, span) = (0, self.bitmap(), pattern.tight_span());
         // A look at all the words between its ends is quicker than one for each lane.
-        let words = &bitmap[(pattern.span().start / 64) as usize..pattern.span().end.div_ceil(64) as usize];
+        let words = &bitmap[(span.start / 64) as usize..span.end.div_ceil(64) as usize];
         if words.len() <= pattern.lanes().count() as usize && words.iter().all(|word| word.load(Relaxed) == u64::MAX) {
             return true;
         }
