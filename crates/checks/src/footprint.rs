@@ -5,7 +5,7 @@
 use crate::{Footprinted, Touched};
 use emulator::{
     Access, AccessKind, DeviceMemory, Launch, Object, Objection, Observer, Order, Region, Scope, SiteId, Strength,
-    Walk, few_words_of, push_runs,
+    Walk, push_runs, words_of,
 };
 use rustc_hash::FxHashMap;
 
@@ -135,9 +135,7 @@ impl Observer for Footprint {
         let grain = self.grain;
         if let Some(area) = self.area(walk.region, (walk.kind, walk.order, walk.site)) {
             for range in walk.ranges {
-                few_words_of(range.start >> grain..((range.end - 1) >> grain) + 1, &mut |word, bits| {
-                    area.set(word, bits)
-                });
+                words_of(range.start >> grain..((range.end - 1) >> grain) + 1, &mut |word, bits| area.set(word, bits));
             }
         }
         0

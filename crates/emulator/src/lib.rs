@@ -34,9 +34,7 @@ pub use exec::{Anchor, NextAccess, Paused, SuspectWords, Unreadable};
 pub use fault::*;
 pub use gang::Gang;
 pub use gpu::Gpu;
-pub use lanes::{
-    Brick, Formula, Geometry, HalfWarp, LaneSet, Layout, Pattern, Stripe, bits, few_words_of, vector_backend, words_of,
-};
+pub use lanes::{Brick, Formula, Geometry, HalfWarp, LaneSet, Layout, Pattern, Stripe, bits, vector_backend, words_of};
 pub use launch::*;
 pub use memory::{
     Camera, Contents, DeviceMemory, HeapCall, HeapOrigin, Object, ObjectKind, Snapshot, Start, keep_freed_pages,

@@ -1,8 +1,9 @@
 //! Keeps a fault that many threads have from slowing a large launch.
 //!
-//! Judging a race and following an unwritten value, or one from an absent lane, are both done thread by thread. Once that has found a fault and gone
-//! on for a while, the run ends as a [`Sample`]. Its faults become [`KnownFaults`], and the launch runs again at full
-//! speed, without looking for those. One array has at most one finding of each sort anyway, so only the count is lost.
+//! Judging a race and following an unwritten value, or one from an absent lane, are both done thread by thread. Once
+//! that has found a fault and gone on for a while, the run ends as a [`Sample`]. Its faults become [`KnownFaults`], and
+//! the launch runs again at full speed, without looking for those. One array has at most one finding of each sort anyway,
+//! so only the count is lost.
 //! Where a sample ends does not depend on the number of cores.
 
 use crate::collect::{Collector, Entry, Key};

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 /// Each thread has this many words of each buffer to itself.
 const ROW: u32 = 40;
-/// `%d5` is the input, `%d6` the output `%d7` some counters and `%d8` some flags.
+/// `%d5` is the input, `%d6` the output, `%d7` some counters and `%d8` some flags.
 /// `%r0` holds the value that the steps work on.
 const BUFFERS: &str = "ld.global.u64 %d5, [%data]; ld.global.u64 %d6, [%data+8]; ld.global.u64 %d7, [%data+16];
     ld.global.u64 %d8, [%data+24];";

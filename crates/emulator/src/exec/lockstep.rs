@@ -3,16 +3,25 @@
 use super::Machine;
 use super::collectives::{mask_register, shuffle_source};
 use crate::code::{Collective, Op, Shuffle};
-use crate::lanes::{Class, Sources};
+use crate::lanes::{Class, Registers, Sources};
 use crate::{Sync, bits};
 
-/// By a shuffle's mode, selector and control: each lane's source, and a bit for those that have one.
-pub(super) type Routes = rustc_hash::FxHashMap<(Shuffle, u32, u32), ([u32; 32], u32)>;
+/// Each lane's source, and a bit for those that have one.
+type Route = ([u32; 32], u32);
+/// By a shuffle's mode, selector and control.
+pub(super) type Routes = rustc_hash::FxHashMap<(Shuffle, u32, u32), Route>;
 
-fn route(&(mode, selector, control): &(Shuffle, u32, u32)) -> ([u32; 32], u32) {
+fn route(&(mode, selector, control): &(Shuffle, u32, u32)) -> Route {
     let source = |lane: usize| shuffle_source(mode, lane as u32, selector, control);
     let valid = (0..32).fold(0, |valid, lane| valid | u32::from(source(lane).is_some()) << lane);
     (std::array::from_fn(|lane| source(lane).unwrap_or(lane as u32)), valid)
+}
+
+/// `None` unless all lanes have one selector and control.
+#[inline]
+fn fixed_route<'r>(routes: &'r mut Routes, registers: &Registers, op: &Op, mode: Shuffle) -> Option<&'r Route> {
+    let (selector, control) = (registers.uniform(op.regs[2])?, registers.uniform(op.regs[3])?);
+    Some(routes.entry((mode, selector as u32 % 32, control as u32 & 0x1f1f)).or_insert_with_key(route))
 }
 
 impl Machine<'_> {
@@ -37,18 +46,14 @@ impl Machine<'_> {
         {
             return self.pick_in_whole_warps(op);
         }
-        let (Some(selector), Some(control), true) =
-            (registers.uniform(op.regs[2]), registers.uniform(op.regs[3]), is_narrow)
-        else {
+        let Some(&(sources, valid)) = fixed_route(&mut self.routes, registers, op, mode).filter(|_| is_narrow) else {
             return false;
         };
         self.open_outputs(op);
-        let (sources, valid) =
-            self.routes.entry((mode, selector as u32 % 32, control as u32 & 0x1f1f)).or_insert_with_key(route);
         let registers = &mut self.block.frame.registers;
-        registers.shuffle(op.regs[0], op.regs[1], Sources::Fixed(sources), warps);
+        registers.shuffle(op.regs[0], op.regs[1], Sources::Fixed(&sources), warps);
         if let Some(&reg) = op.outputs.get(1) {
-            bits(warps).for_each(|warp| registers.put_flags(reg, warp, *valid));
+            bits(warps).for_each(|warp| registers.put_flags(reg, warp, valid));
         }
         self.announce(&Sync::Exchange { warps });
         true
@@ -92,13 +97,9 @@ impl Machine<'_> {
         let (active, masks, is_judged) = (self.block.active.clone(), mask_register(op), self.mask_key(op).is_some());
         let registers = &mut self.block.frame.registers;
         let is_narrow = [op.regs[0], op.regs[1], masks].iter().all(|&reg| registers.class(reg) == Class::Narrow);
-        let (Some(selector), Some(control), true) =
-            (registers.uniform(op.regs[2]), registers.uniform(op.regs[3]), is_narrow)
-        else {
+        let Some(&(sources, valid)) = fixed_route(&mut self.routes, registers, op, mode).filter(|_| is_narrow) else {
             return false;
         };
-        let (sources, valid) =
-            *self.routes.entry((mode, selector as u32 % 32, control as u32 & 0x1f1f)).or_insert_with_key(route);
         let masks = registers.narrow(masks, active.warp_bits()).as_chunks::<32>().0;
         // By warp: the lanes whose source takes part with them.
         let (mut served, mut all_meet) = ([0; 32], 0);

@@ -105,7 +105,7 @@ fn straddle(first: i64, bits: u64, visit: &mut impl FnMut(u64, u64)) {
 
 /// As `words_of`, for a range that is not empty and most often lies in one word.
 #[inline(always)]
-pub fn few_words_of(range: Range<u64>, visit: &mut impl FnMut(u64, u64)) {
+fn few_words_of(range: Range<u64>, visit: &mut impl FnMut(u64, u64)) {
     let (word, count) = (range.start / 64, range.end - range.start);
     if range.start % 64 + count <= 64 {
         visit(word, u64::MAX >> (64 - count) << (range.start % 64))

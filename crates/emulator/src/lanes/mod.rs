@@ -24,7 +24,7 @@ mod transfer;
 pub(crate) use affine::{Affine, Compare, Rule};
 pub use backend::vector_backend;
 pub(crate) use backend::{default_float_mode, prefetch};
-pub use bitmap::{few_words_of, words_of};
+pub use bitmap::words_of;
 pub(crate) use geometry::Extent;
 pub use geometry::Geometry;
 pub(crate) use lattice::Lattices;

@@ -351,7 +351,7 @@ impl Registers {
                 let flags = unsafe { *from.lanes.cast::<u32>().add(warp) };
                 self.put_narrow(reg, warp, std::array::from_fn(|lane| u32::from(flags & 1 << lane != 0)));
             }
-        } else if from.class != self.class(reg) && !from.is_uniform {
+        } else if from.class != self.class(reg) && !(from.class == Class::Predicate && from.is_uniform) {
             self.open(reg, keep);
             lanes.iter().for_each(|lane| self.put(reg, lane, other.get(source, lane)));
         } else if from.is_affine {

@@ -4,13 +4,12 @@
 //! not clear this memory, so a correct program cannot tell. Read as any float type, the mark is nearly zero.
 
 use super::Storage;
+use super::written::LINE;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 const MARK: [u8; 4] = [0xa7, 0x9d, 0xb5, 0x91];
-/// A word of the bitmap covers this many bytes.
-const LINE: u64 = 64;
 /// In more random data than this, a lone word may equal the mark by chance.
 const TRUSTED_BYTES: u64 = 64 << 10;
 

@@ -3,6 +3,7 @@
 //! It is kept in chunks. A store that is alone in its chunk, as those down a column are, saves only its line. The chunk is
 //! copied if another of its lines follows, or when the launch is undone.
 
+use super::written::LINE;
 use super::{Object, Storage};
 use crate::lanes::{Layout, Pattern};
 use rustc_hash::FxHashMap;
@@ -17,8 +18,6 @@ const WORDS: usize = CHUNK as usize / 64;
 const SLAB_CHUNKS: u64 = 128;
 /// The stamp of a chunk that another core is saving.
 const BUSY: u32 = u32::MAX;
-/// The bytes that one word of the bitmap stands for.
-pub(super) const LINE: u64 = 64;
 /// Launches' stamps are this far apart. Those in between say which single line of a chunk has been saved.
 pub(super) const STAMP_STEP: u32 = 1 + WORDS as u32;
 

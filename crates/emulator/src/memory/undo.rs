@@ -1,7 +1,8 @@
 //! Takes memory back to where it was before a launch, from the journals of its cores.
 
-use super::journal::{CHUNK, LINE, NO_MEMORY, Saved, SavedLine, Slabs, Written, bitmap_of, length_of};
+use super::journal::{CHUNK, NO_MEMORY, Saved, SavedLine, Slabs, Written, bitmap_of, length_of};
 use super::pages::Use;
+use super::written::LINE;
 use super::{Journal, Storage};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::Relaxed;

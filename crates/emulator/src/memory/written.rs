@@ -8,6 +8,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{MutexGuard, PoisonError};
 
+/// The bytes that one word of the bitmap stands for.
+pub(super) const LINE: u64 = 64;
+
 impl Storage {
     /// Which of the `wanted` bytes of a word of the bitmap are unwritten.
     #[inline]
