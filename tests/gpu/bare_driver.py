@@ -33,5 +33,13 @@ def launch(function, threads, stream, *arguments):
     call("cuLaunchKernel", function, 1, 1, 1, threads, 1, 1, 0, stream, pointers, None)
 
 
+def kernel_node(function, threads, *arguments):
+    """A `CUDA_KERNEL_NODE_PARAMS` for one block."""
+    pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+    fields = (c_uint64 * 9)(function.value, 1 | 1 << 32, 1 | threads << 32, 1 | 1 << 32, 0, ctypes.addressof(pointers))
+    fields.keeps_alive = pointers
+    return fields
+
+
 call("cuInit", 0)
 call("cuCtxSetCurrent", get("cuDevicePrimaryCtxRetain", 0))

@@ -40,6 +40,8 @@ roles! {
     Node,
     Instantiate,
     UpdateGraph,
+    /// It changes one node of an executable graph.
+    ChangeGraph,
     LaunchGraph,
     DestroyGraph,
     Allocate,

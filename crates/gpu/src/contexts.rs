@@ -6,7 +6,7 @@ use crate::driver::{Answer, Argument, cu, device_attribute, get};
 use crate::modules::Module;
 use crate::peek;
 use instrument::device::{self, Control, FirstNan, Record};
-use runtime::Status;
+use runtime::{PAGE, Status};
 use rustc_hash::FxHashMap;
 
 pub const STACK_SIZE: u64 = 0;
@@ -51,7 +51,7 @@ impl Alarm {
 impl Context {
     /// For the current context.
     pub fn new() -> Answer<Context> {
-        let (stream, alarm) = (get!(cuStreamCreate(NON_BLOCKING))?, get!(cuMemHostAlloc(8u64, PORTABLE_AND_MAPPED))?);
+        let (stream, alarm) = (get!(cuStreamCreate(NON_BLOCKING))?, get!(cuMemHostAlloc(PAGE, PORTABLE_AND_MAPPED))?);
         peek::set_word(alarm, 0);
         let mut context = Context {
             stream,

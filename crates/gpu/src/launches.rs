@@ -22,7 +22,9 @@ pub struct Launch {
     pub call: Option<HostCall>,
     /// The user has not filtered it out.
     pub heard: bool,
-    /// For a node of a graph: the objects that its arguments pointed into.
+    /// It is in a graph, to run any number of times.
+    pub is_node: bool,
+    /// For a node: the objects that its arguments pointed into.
     pub given: Vec<instrument::device::Object>,
     /// The launch of the graph before which its node was given this number.
     pub graph: Option<HostCall>,
@@ -47,9 +49,9 @@ impl Launches {
         self.started
     }
 
-    pub fn file(&mut self, launch: Launch, in_graph: bool) {
-        let ages = &mut self.ages[usize::from(in_graph)];
-        if ages.len() == if in_graph { REMEMBERED_IN_GRAPHS } else { REMEMBERED } {
+    pub fn file(&mut self, launch: Launch) {
+        let ages = &mut self.ages[usize::from(launch.is_node)];
+        if ages.len() == if launch.is_node { REMEMBERED_IN_GRAPHS } else { REMEMBERED } {
             ages.pop_front().map(|oldest| self.by_number.remove(&oldest));
         }
         ages.push_back(launch.number);

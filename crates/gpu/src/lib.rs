@@ -20,6 +20,8 @@ mod python;
 mod quarantine;
 mod replays;
 mod state;
+mod transfers;
+mod watch;
 
 use calls::Call;
 use process::run::reporter;

@@ -2,9 +2,10 @@
 #![allow(unsafe_code)]
 
 use crate::state::State;
-use crate::{INSIDE, STATE, state};
+use crate::{INSIDE, STATE, state, watch};
 use libc::{SIGSEGV, c_char, c_int, c_void, siginfo_t, ucontext_t};
 use model::HostStack;
+use process::processor::Interrupted;
 use process::signals;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
@@ -97,14 +98,17 @@ pub fn collect_at_exit() {
 }
 
 extern "C" fn crashed(signal: c_int, info: *mut siginfo_t, context: *mut ucontext_t) {
-    if is_checking() {
-        // SAFETY: these are the handler's own arguments.
-        let thread = unsafe { process::processor::Interrupted::new(info, context) };
-        let (address, write) = (thread.address(), thread.is_write());
-        if state().is_closed_to_host(address) {
-            let stack = HostStack::Native(process::stack::uncached());
-            signals::on_roomy_stack(|| state().host_touched(address, write, stack));
-        }
+    // SAFETY: these are the handler's own arguments, and errno is the thread's own.
+    let (thread, errno) = unsafe { (Interrupted::new(info, context), *libc::__errno_location()) };
+    let (address, write) = (thread.address(), thread.is_write());
+    if watch::touch(address..address.saturating_add(1), write) {
+        // SAFETY: as above.
+        unsafe { *libc::__errno_location() = errno };
+        return;
+    }
+    if is_checking() && state().is_closed_to_host(address) {
+        let stack = HostStack::Native(process::stack::uncached());
+        signals::on_roomy_stack(|| state().host_touched(address, write, stack));
     }
     signals::pass_on(signal, info, context);
 }

@@ -3,13 +3,13 @@
 use crate::allocations::{Allocations, Origin};
 use crate::calls::driver_range;
 use crate::contexts::Context;
-use crate::driver::{Answer, Unrestricted, current_context};
+use crate::driver::{Answer, Unrestricted, cu, current_context};
 use crate::findings::{Findings, calling_file};
-use crate::graphs::Graphs;
+use crate::graphs::{Clones, Graphs};
 use crate::launches::{Launch, Launches};
 use crate::lifetime;
 use crate::modules::{Handle, Kernel, Module, Modules, Resolved, is_vendors};
-use crate::replays::{Pending, Replays};
+use crate::replays::{Copy, Pending, Replays, Submitted};
 use model::{Allocation, HostCall, MemoryKind};
 use report::{Cause, Event, Incomplete, Reporter};
 use runtime::replay::Queue;
@@ -25,10 +25,11 @@ pub struct State {
     pub modules: Modules,
     pub launches: Launches,
     pub graphs: Graphs,
+    pub clones: Clones,
     /// Those in which a checked kernel has been launched.
     pub contexts: FxHashMap<u64, Context>,
     /// For the first context in use, if a check needs them. An error stays, so that they are not tried again.
-    replays: Option<Answer<Replays>>,
+    pub replays: Option<Answer<Replays>>,
     /// The kernels that have been launched, by name.
     met: FxHashSet<String>,
 }
@@ -42,13 +43,14 @@ pub struct Prepared {
 
 impl State {
     pub fn new(reporter: &'static Reporter) -> Self {
-        let (allocations, modules, launches, graphs, contexts, met) = Default::default();
+        let (allocations, modules, launches, graphs, clones, contexts, met) = Default::default();
         State {
             findings: Findings::new(reporter),
             allocations,
             modules,
             launches,
             graphs,
+            clones,
             contexts,
             replays: None,
             met,
@@ -165,37 +167,37 @@ impl State {
     pub fn file(&mut self, mut launch: Launch, queue: Option<Queue>) -> Option<Pending> {
         launch.heard = self.findings.reporter.launch(&launch.kernel.name);
         self.start_replays();
-        let pending = match (&mut self.replays, queue) {
-            (Some(Ok(replays)), Some(queue)) if replays.context == launch.context => {
-                Some(replays.before_launch(&launch, queue, &self.allocations, &self.contexts[&launch.context]))
-            }
-            _ => None,
-        };
-        if queue.is_none() {
+        let pending = queue.and_then(|queue| {
+            self.take_snapshot(&launch, queue, |Copy { to, from, bytes }| {
+                cu!(cuMemcpyAsync(to, from, bytes, queue.stream))
+            })
+        });
+        if launch.is_node {
             let pointers = launch.kernel.plan().pointers(&launch.arguments);
             launch.given = pointers.filter_map(|pointer| self.allocations.live_object(pointer)).collect();
         }
-        self.launches.file(launch, queue.is_none());
+        self.launches.file(launch);
         pending
     }
 
     /// `call` is `None` if the driver has refused the launch.
-    pub fn launched(&mut self, number: u32, call: Option<HostCall>, pending: Option<Pending>, is_lasting: bool) {
-        match (&mut self.replays, pending, self.contexts.get(&current_context())) {
-            (Some(Ok(replays)), Some(pending), Some(context)) => {
-                replays.after_launch(pending, number, call.clone(), context)
+    pub fn launched(&mut self, number: u32, call: Option<HostCall>, pending: Option<Pending>, is_node: bool) {
+        match (self.replays(), pending) {
+            (Some(replays), Some(pending)) => {
+                replays.after_launch(pending, Submitted { number, turn: number, call: call.clone() })
             }
-            _ if is_lasting => {}
+            _ if is_node => {}
             _ => self.lose_track(),
         }
         let Some(launch) = self.launches.by_number.get_mut(&number) else { return };
         let (kernel, reporter) = (launch.kernel.clone(), self.findings.reporter);
-        let Some(call) = call else {
+        // A node counts each time that its graph is launched.
+        if call.is_none() || is_node {
             reporter.pulse().launches.fetch_sub(launch.heard.into(), Relaxed);
-            return;
-        };
+        }
+        let Some(call) = call else { return };
         launch.call = Some(call.clone());
-        if launch.heard && !is_lasting {
+        if launch.heard && !is_node {
             reporter.pulse().begin_launch(&kernel.spoken_name, 0);
             reporter.pulse().replayed.launched_blocks.fetch_add(volume(launch.shape.grid), Relaxed);
         }
@@ -232,6 +234,29 @@ impl State {
 
     pub fn has_replays(&self) -> bool {
         matches!(self.replays, Some(Ok(_)))
+    }
+
+    pub fn wants_snapshot(&self, launch: &Launch) -> bool {
+        let (Some(Ok(replays)), Some(context)) = (&self.replays, self.contexts.get(&launch.context)) else {
+            return false;
+        };
+        replays.context == launch.context && replays.wants(launch, &self.allocations, context)
+    }
+
+    /// See [`Replays::before_launch`]. `None` if the launch's context has no replays.
+    pub fn take_snapshot(
+        &mut self,
+        launch: &Launch,
+        queue: Queue,
+        enqueue: impl FnMut(Copy) -> Answer,
+    ) -> Option<Pending> {
+        let replays = self.replays.as_mut()?.as_mut().ok().filter(|own| own.context == launch.context)?;
+        let pending =
+            replays.before_launch(launch, queue, (&self.allocations, self.contexts.get(&launch.context)?), enqueue);
+        if pending.shares_with_host {
+            self.name_unwatched_host();
+        }
+        Some(pending)
     }
 
     /// Tells the replays of a call in the current context.

@@ -14,6 +14,14 @@ pub enum MemoryKind {
     Constant,
 }
 
+/// What the host may do with a page that it shares with the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protection {
+    Open,
+    ReadOnly,
+    Closed,
+}
+
 /// A piece of memory that CUDA knows, and what has happened to it.
 #[derive(Clone, Debug)]
 pub struct Allocation {

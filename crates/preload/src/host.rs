@@ -100,16 +100,11 @@ impl Host for Process {
     }
 
     fn protect(&self, pages: Range<u64>, protection: Protection) {
-        let flags = match protection {
-            Protection::Open => libc::PROT_READ | libc::PROT_WRITE,
-            Protection::ReadOnly => libc::PROT_READ,
-            Protection::Closed => libc::PROT_NONE,
-        };
         if protection != Protection::Open {
             signals::reclaim();
+            process::io::guard_with(&crate::io::SystemCalls);
         }
-        // SAFETY: the pages hold only pinned or managed bytes, and the fault handler opens them on demand.
-        unsafe { libc::mprotect(pages.start as _, pages.end.saturating_sub(pages.start) as usize, flags) };
+        process::protect(pages, protection);
     }
 
     fn print(&self, text: &[u8]) {

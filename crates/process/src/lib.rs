@@ -1,6 +1,6 @@
 //! What a preloaded library can learn of its host: call stacks, mappings and `malloc` blocks.
 //!
-//! A library that links this crate exports `malloc`, `execve`, `sigaction` and their relatives, which pass each call
+//! A library that links this crate exports `malloc`, `execve`, `sigaction`, `read` and their relatives, which pass each call
 //! on to the program's own.
 #![allow(unsafe_code)]
 
@@ -8,6 +8,7 @@ pub mod blocks;
 mod children;
 pub mod elf;
 mod hooks;
+pub mod io;
 pub mod objects;
 pub mod processor;
 pub mod python;
@@ -17,6 +18,7 @@ pub mod signals;
 pub mod stack;
 pub mod variables;
 
+use model::Protection;
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -27,6 +29,17 @@ pub fn is_mapped(range: Range<u64>) -> bool {
     let start = range.start & !4095;
     // SAFETY: with MS_ASYNC, msync only looks the range up.
     range.end <= USER_SPACE_END && unsafe { libc::msync(start as _, (range.end - start) as usize, libc::MS_ASYNC) } == 0
+}
+
+/// For pages of pinned or managed memory, which a handler of faults must open on demand.
+pub fn protect(pages: Range<u64>, protection: Protection) {
+    let flags = match protection {
+        Protection::Open => libc::PROT_READ | libc::PROT_WRITE,
+        Protection::ReadOnly => libc::PROT_READ,
+        Protection::Closed => libc::PROT_NONE,
+    };
+    // SAFETY: no Rust value lives in such pages.
+    unsafe { libc::mprotect(pages.start as _, pages.end.saturating_sub(pages.start) as usize, flags) };
 }
 
 /// The definition that an exported function of ours hides.

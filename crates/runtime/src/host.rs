@@ -1,18 +1,11 @@
 //! What the runtime needs from the process that it runs in.
 
 use emulator::{DeviceMemory, Object, ObjectKind};
-use model::{HostBlock, HostStack};
+use model::{HostBlock, HostStack, Protection};
 use std::ops::Range;
 use std::sync::Arc;
 
 pub const PAGE: u64 = 4096;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Protection {
-    Open,
-    ReadOnly,
-    Closed,
-}
 
 pub trait Host: Sync {
     fn stack(&self) -> HostStack;

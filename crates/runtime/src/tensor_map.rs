@@ -36,6 +36,17 @@ fn widened<T: Copy + Into<i64>>(values: &[T]) -> Vec<u64> {
 }
 
 impl TensorDescription {
+    /// From its first element to the end of its last.
+    pub fn bytes(&self) -> u64 {
+        let mut typed = TensorMap([0; tensor_map::BYTES]);
+        typed.set(Field::TYPE, &[TYPE_NUMBERS.get(self.ty as usize).copied().unwrap_or(0)]);
+        let element = typed.element().1;
+        let strides = [element].into_iter().chain(self.strides.iter().copied());
+        let reaches =
+            self.sizes.iter().zip(strides).map(|(size, stride)| size.saturating_sub(1).saturating_mul(stride));
+        reaches.fold(element, u64::saturating_add)
+    }
+
     fn check(&self) -> Result {
         let alignment = if self.interleave == 2 { 32 } else { 16 };
         require((self.ty as usize) < TYPE_NUMBERS.len(), "this GPU has no such `tensorDataType`")?;

@@ -2,6 +2,7 @@
 
 mod tools {
     use crate::support::{CUWHY, FOUND, Outcome, Place, read, repository};
+    use std::collections::BTreeMap;
 
     fn on_gpu(place: &Place, options: &[&str], script: &str) -> Outcome {
         on_gpu_with(place, options, script, &[])
@@ -42,24 +43,60 @@ mod tools {
         }
     }
 
+    /// Runs each form of a script that `tests/gpu/scripts.json` lists, and gives the outcomes.
+    fn forms_of(script: &str) -> BTreeMap<String, Outcome> {
+        let all: serde_json::Value = serde_json::from_str(&read(repository("tests/gpu/scripts.json"))).unwrap();
+        let run = |(form, kind): (&String, &serde_json::Value)| {
+            let place = Place::new(&format!("gpu-{script}-{form}"));
+            let outcome = on_gpu_with(&place, &[], &format!("tests/gpu/{script}"), &[form]);
+            let outcome = match kind.as_str() {
+                Some(kind) => outcome.exits(FOUND).finds(&[kind]),
+                None => outcome.clean("ok\n"),
+            };
+            (form.clone(), outcome)
+        };
+        all[script].as_object().unwrap().iter().map(run).collect()
+    }
+
     #[test]
     #[ignore = "needs Python"]
     fn a_graph_faults_on_memory_that_was_freed_after_it_was_built() {
-        let run = |freed| on_gpu_with(&Place::new("gpu-graph"), &[], "tests/gpu/graph_after_free.py", &[freed]);
-        for freed in ["nothing", "unused"] {
-            assert_eq!(run(freed).clean("ok\n").report["blind_spots"], serde_json::json!([]));
-        }
-        for freed in ["argument", "loaded"] {
-            run(freed).exits(FOUND).finds(&["use-after-free"]).says("it runs in the graph that is launched");
+        for (_, outcome) in forms_of("graph_after_free.py") {
+            match outcome.findings() {
+                [] => assert_eq!(outcome.report["blind_spots"], serde_json::json!([])),
+                _ => drop(outcome.says("it runs in the graph that is launched")),
+            }
         }
     }
 
     #[test]
     #[ignore = "needs Python"]
+    fn a_graph_is_replayed_along_its_dependencies_and_with_its_changes() {
+        for (form, Outcome { report, .. }) in forms_of("graph_replays.py") {
+            let counts =
+                [&report["launches"], &report["replayed"]["whole_launches"], &report["replayed"]["graph_launches"]];
+            assert_eq!(counts, if form == "disabled" { [6, 0, 3] } else { [6, 6, 0] }, "{form}");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs Python"]
+    fn the_host_must_wait_for_a_copy_before_it_uses_the_pinned_bytes() {
+        let outcomes = forms_of("pinned.py");
+        assert!(outcomes.values().all(|outcome| outcome.stdout == "ok\n"));
+        assert!(outcomes["read"].stderr.contains("early = result[7]"), "{}", outcomes["read"].stderr);
+    }
+
+    #[test]
+    #[ignore = "needs Python"]
+    fn a_tensor_map_that_describes_more_than_an_allocation_is_replayed_however_late() {
+        assert_eq!(forms_of("tensor_map.py")["unused"].report["replayed"]["whole_launches"], 258);
+    }
+
+    #[test]
+    #[ignore = "needs Python"]
     fn a_module_that_is_compiled_in_parts_is_one_to_the_program() {
-        let run = |threads| on_gpu_with(&Place::new("gpu-parts"), &[], "tests/gpu/many_kernels.py", &[threads]);
-        run("32").clean("ok\n");
-        run("33").exits(FOUND).finds(&["out-of-bounds"]).says("`fill7`");
+        assert!(forms_of("many_kernels.py")["33"].stderr.contains("`fill7`"));
     }
 
     #[test]

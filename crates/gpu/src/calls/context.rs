@@ -3,7 +3,7 @@
 use super::{Call, sticky};
 use crate::contexts::STACK_SIZE;
 use crate::driver::{Answer, cu, current_context, get};
-use crate::{peek, state};
+use crate::{peek, state, watch};
 
 /// Checked code needs more stack than the program asks for, so the program's own figure is kept apart.
 pub fn limit(call: &Call) -> Answer {
@@ -38,6 +38,7 @@ pub fn end(call: &Call) -> Answer {
     // The replays use the context too.
     state().catch_up(false);
     state().tell_of_first_nan(context);
+    watch::forget(None);
     call.forward()?;
     if !is_release || active_primary_context(device).is_none() {
         // The runtime releases its context as the process ends, which excuses no leak.

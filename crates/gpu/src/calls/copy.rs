@@ -2,90 +2,63 @@
 
 use super::{Call, driver_range, waited};
 use crate::driver::{Answer, is_capturing};
-use crate::{peek, state};
-use model::{Allocation, CopyProblem, HostFaultKind, HostStack, MemoryKind, Pointer, Side, Write, Writer};
+use crate::state;
+use crate::transfers::{Description, End, Manner, Moved};
+use model::{CopyProblem, HostFaultKind, Pointer, Side, Write, Writer};
 use runtime::Status;
-use runtime::replay::{Queue, Span, Step, Transfer};
-
-/// One side of a transfer, from its first byte to its last.
-#[derive(Clone, Copy)]
-struct End {
-    side: Side,
-    address: u64,
-    bytes: u64,
-    on_device: Option<bool>,
-}
+use runtime::replay::Queue;
 
 fn form(name: &str) -> &str {
     name.trim_end_matches("Async").trim_end_matches("Unaligned")
 }
 
-/// The bytes that a box spans, or 0 if it is empty.
-fn span([width, height, depth]: [u64; 3], pitch: u64, rows: u64) -> u64 {
-    let last_row = || (depth - 1).saturating_mul(rows).saturating_add(height - 1);
-    if [width, height, depth].contains(&0) { 0 } else { last_row().saturating_mul(pitch).saturating_add(width) }
+/// Whether the destination and the source are said to be on the device, where anything is said.
+#[derive(Clone, Copy)]
+struct Stated([Option<bool>; 2]);
+
+impl Stated {
+    fn is_on_device(self, side: Side) -> bool {
+        self.0[usize::from(side == Side::Source)] == Some(true)
+    }
+
+    /// The `cudaMemcpyKind` that the call stands for.
+    fn kind(self, moved: &Moved) -> &'static str {
+        match self.0 {
+            _ if moved.is_fill => "",
+            [Some(true), Some(true)] => "cudaMemcpyDeviceToDevice",
+            [Some(true), Some(false)] => "cudaMemcpyHostToDevice",
+            [Some(false), Some(true)] => "cudaMemcpyDeviceToHost",
+            _ => "cudaMemcpyDefault",
+        }
+    }
 }
 
-/// A side of a `CUDA_MEMCPY2D` or `CUDA_MEMCPY3D`, unless it is an array.
-fn described(side: Side, description: u64, is_3d: bool) -> Option<End> {
-    let (side_words, type_at) = if is_3d { (11, 4) } else { (7, 2) };
-    let word = |index: u64| peek::word(description + 8 * index);
-    let own = |index: u64| word(index + if side == Side::Source { 0 } else { side_words });
-    let (on_device, start) = match own(type_at) as u32 {
-        1 => (Some(false), own(type_at + 1)),
-        2 => (Some(true), own(type_at + 2)),
-        4 => (None, own(type_at + 2)),
-        _ => return None,
-    };
-    let (z, pitch, rows, depth) = if is_3d { (own(2), own(9), own(10), word(24)) } else { (0, own(6), 0, 1) };
-    let row = z.wrapping_mul(rows).wrapping_add(own(1));
-    let address = start.wrapping_add(row.wrapping_mul(pitch)).wrapping_add(own(0));
-    Some(End {
-        side,
-        address,
-        bytes: span([word(2 * side_words), word(2 * side_words + 1), depth], pitch, rows),
-        on_device,
-    })
-}
-
-/// The destination and any source, and the `cudaMemcpyKind` that the call stands for.
-fn ends(call: &Call) -> (Vec<End>, &'static str) {
-    let sides = [Side::Destination, Side::Source];
+fn moved_by(call: &Call) -> (Moved, Stated) {
     if let Some(shape) = form(call.hook.name).strip_prefix("cuMemsetD") {
         let element = shape.trim_start_matches("2D").parse().map_or(1, |bits: u64| bits / 8);
         let (width, height) = if shape.starts_with("2D") { (call.get(3), call.get(4)) } else { (call.get(2), 1) };
-        let bytes = span([width.saturating_mul(element), height, 1], call.get(1), 0);
-        return (vec![End { side: sides[0], address: call.get(0), bytes, on_device: Some(true) }], "");
+        return (
+            Moved::filled(call.get(0), width.saturating_mul(element), height, call.get(1)),
+            Stated([Some(true), None]),
+        );
     }
-    let ends: Vec<End> = match &form(call.hook.name)["cuMemcpy".len()..] {
-        _ if call.get(0) == 0 && call.hook.name.contains(['2', '3']) => Vec::new(),
+    match &form(call.hook.name)["cuMemcpy".len()..] {
         shape @ ("2D" | "3D") => {
-            sides.into_iter().filter_map(|side| described(side, call.get(0), shape == "3D")).collect()
+            let description = Description { address: call.get(0), is_3d: shape == "3D" };
+            let stated = |side| if description.address == 0 { None } else { description.on_device(side) };
+            (Moved::described(description), Stated([Side::Destination, Side::Source].map(stated)))
         }
         direction => {
-            let on_device = |letter: usize| direction.as_bytes().get(letter).map(|letter| *letter == b'D');
-            let end = |index, letter| End {
-                side: sides[index],
-                address: call.get(index),
-                bytes: call.get(2),
-                on_device: on_device(letter),
-            };
-            vec![end(0, 3), end(1, 0)]
+            let stated = |letter: usize| direction.as_bytes().get(letter).map(|letter| *letter == b'D');
+            (Moved::linear(call.get(0), call.get(1), call.get(2)), Stated([3, 0].map(stated)))
         }
-    };
-    let stated = match ends.iter().map(|end| end.on_device).collect::<Vec<_>>()[..] {
-        [Some(true), Some(true)] => "cudaMemcpyDeviceToDevice",
-        [Some(true), Some(false)] => "cudaMemcpyHostToDevice",
-        [Some(false), Some(true)] => "cudaMemcpyDeviceToHost",
-        _ => "cudaMemcpyDefault",
-    };
-    (ends, stated)
+    }
 }
 
-fn is_wrong(end: &End, pointer: &Pointer) -> bool {
+fn is_wrong(end: &End, pointer: &Pointer, stated: Stated) -> bool {
     match pointer {
         Pointer::Known { allocation, .. } => allocation.freed.is_some(),
-        Pointer::Host { .. } | Pointer::StandIn(_) if end.on_device != Some(true) => false,
+        Pointer::Host { .. } | Pointer::StandIn(_) if !stated.is_on_device(end.side) => false,
         // Memory that came to the program in a way that was not seen is for the driver to judge.
         _ => driver_range(end.address).is_none(),
     }
@@ -105,8 +78,8 @@ fn overruns(end: &End, pointer: &Pointer) -> bool {
 }
 
 pub fn transfer(call: &Call) -> Answer {
-    let (mut ends, stated) = ends(call);
-    ends.retain(|end| end.bytes != 0);
+    let (moved, stated) = moved_by(call);
+    let ends = &moved.ends;
     let pointers: Vec<Pointer> = ends.iter().map(|end| state().describe(end.address)).collect();
     let refuse = |end: &End, problem, passes: bool| {
         let error = (!passes).then(|| Status::INVALID_VALUE.name());
@@ -114,9 +87,13 @@ pub fn transfer(call: &Call) -> Answer {
     };
     let wrong_pointer = |index: usize| {
         let other = pointers.get(1 - index).cloned();
-        refuse(&ends[index], CopyProblem::WrongPointer { pointer: pointers[index].clone(), other, stated }, false)
+        refuse(
+            &ends[index],
+            CopyProblem::WrongPointer { pointer: pointers[index].clone(), other, stated: stated.kind(&moved) },
+            false,
+        )
     };
-    if let Some(index) = (0..ends.len()).find(|&index| is_wrong(&ends[index], &pointers[index])) {
+    if let Some(index) = (0..ends.len()).find(|&index| is_wrong(&ends[index], &pointers[index], stated)) {
         return Err(wrong_pointer(index));
     }
     if let Some((end, pointer)) = ends.iter().zip(&pointers).find(|(end, pointer)| overruns(end, pointer)) {
@@ -128,13 +105,13 @@ pub fn transfer(call: &Call) -> Answer {
     }
     result.map_err(|status| call.failed(status))?;
     if state().has_replays() {
-        follow(call, &ends, &pointers);
+        follow(call, &moved);
     }
     if let Some(End { side: Side::Destination, address, bytes, .. }) = ends.first()
         && let Pointer::Known { allocation, offset } = &pointers[0]
     {
         let by = match pointers.get(1) {
-            _ if stated.is_empty() => Writer::Memset,
+            _ if moved.is_fill => Writer::Memset,
             Some(Pointer::Known { .. }) => Writer::CopyFromDevice,
             _ => Writer::CopyFromHost,
         };
@@ -155,49 +132,15 @@ fn queue_of(call: &Call) -> Queue {
 }
 
 /// Tells the replays of a transfer that has been made.
-fn follow(call: &Call, ends: &[End], pointers: &[Pointer]) {
-    /// Up to so many bytes that reach the host are kept, to see whether a NaN is among them.
-    const MOST_DELIVERED: u64 = 64 << 10;
-    let (name, queue) = (call.hook.name, queue_of(call));
-    let is_async = name.ends_with("Async");
-    if ends.is_empty() && !name.contains("2D") && !name.contains("3D") || is_async && is_capturing(queue.stream) {
-        return;
+fn follow(call: &Call, moved: &Moved) {
+    let (queue, place) = (queue_of(call), call.place());
+    if !call.hook.name.ends_with("Async") {
+        state().follow_transfer(moved, Manner::Blocking, queue, place);
+    } else if is_capturing(queue.stream) {
+        state().clones.note_transfer(moved.clone(), place);
+    } else {
+        state().follow_transfer(moved, Manner::Async, queue, place);
     }
-    let known = |side: Side| {
-        ends.iter().zip(pointers).find_map(|(end, pointer)| match pointer {
-            Pointer::Known { allocation, offset } if end.side == side => Some((allocation, *offset as u64, end.bytes)),
-            _ => None,
-        })
-    };
-    let (to, from, is_fill) = (known(Side::Destination), known(Side::Source), name.starts_with("cuMemset"));
-    let is_on_device = |end: Option<(&Allocation, u64, u64)>| end.is_some_and(|own| own.0.kind == MemoryKind::Device);
-    let stays_on_device = is_on_device(to) && (is_fill || is_on_device(from));
-    let waits =
-        if is_async { to.is_none() || !is_on_device(to) && !is_on_device(from) && !is_fill } else { !stays_on_device };
-    let fits = |end: Option<(&Allocation, u64, u64)>| end.is_none_or(|(own, offset, bytes)| offset + bytes <= own.size);
-    if name.contains("2D") || name.contains("3D") || !fits(to) || !fits(from) {
-        return state().follow(|replays| {
-            replays.overwritten(Some(to.map(|own| own.0.base).as_slice()));
-            replays.tell(Step::Work(queue));
-            if waits {
-                replays.tell(Step::StreamFinished(queue));
-            }
-        });
-    }
-    let is_delivered = from.is_some() && matches!(pointers[0], Pointer::Host { .. }) && ends[0].bytes <= MOST_DELIVERED;
-    let (delivered, place) = (is_delivered.then(|| peek::bytes(ends[0].address, ends[0].bytes as usize)), call.place());
-    let is_internal = crate::python::has_tensors()
-        && matches!(&place.stack, HostStack::Script(frames) if frames.first().is_some_and(|own| !checks::is_user_file(&own.0)));
-    state().follow(|replays| {
-        let mut span =
-            |(allocation, offset, bytes)| Span { buffer: replays.buffer(allocation), bytes: offset..offset + bytes };
-        let (from, to) = (from.map(&mut span), to.map(&mut span));
-        replays.tell(Step::Transfer(
-            Box::new(Transfer { to, from, is_fill, waits, is_internal, delivered }),
-            queue,
-            place,
-        ));
-    });
 }
 
 #[cfg(test)]
@@ -207,9 +150,9 @@ mod tests {
 
     fn spans(name: &str, given: &[u64]) -> (Vec<(u64, u64)>, &'static str) {
         let hook = Box::leak(Box::new(super::super::hook(name, Function(1), None).unwrap()));
-        let (ends, stated) =
-            ends(&Call::new(hook, std::array::from_fn(|index| given.get(index).copied().unwrap_or(0))));
-        (ends.iter().map(|end| (end.address, end.bytes)).collect(), stated)
+        let (moved, stated) =
+            moved_by(&Call::new(hook, std::array::from_fn(|index| given.get(index).copied().unwrap_or(0))));
+        (moved.ends.iter().map(|end| (end.address, end.bytes)).collect(), stated.kind(&moved))
     }
 
     #[test]

@@ -4,7 +4,7 @@ use super::Call;
 use crate::driver::{Answer, Argument, current_context, is_capturing};
 use crate::launches::Launch;
 use crate::modules::{Kernel, Resolved};
-use crate::{peek, state};
+use crate::{peek, state, watch};
 use model::{HostFaultKind, RefusedLaunch};
 use runtime::replay::{Queue, Step};
 use runtime::{Shape, Status};
@@ -57,13 +57,15 @@ impl Request {
     /// `submit` passes the launch on with a function and, for a checked kernel, new argument pointers.
     /// Gives the launch's number, if it is checked.
     fn run(&self, call: &Call, submit: impl Fn(u64, Option<u64>) -> Answer) -> Answer<Option<u32>> {
-        let is_lasting = self.queue.is_none();
-        if !is_lasting {
+        let is_node = self.queue.is_none();
+        if !is_node {
             state().admit_launch(|state| checks::skipped_launch(state.modules.resolve(self.function).name()))?;
         }
         let resolved = state().resolve(self.function);
         let Some((kernel, arguments)) = resolved.checked().and_then(|kernel| Some((kernel, self.arguments(kernel)?)))
         else {
+            // It may raise a flag for the host.
+            watch::open_all();
             submit(self.function, None).map_err(|status| self.refused(call, &resolved, status))?;
             self.queue.into_iter().for_each(|queue| {
                 state().follow(|replays| {
@@ -86,13 +88,14 @@ impl Request {
             context,
             call: None,
             heard: true,
+            is_node,
             given: Vec::new(),
             graph: None,
         };
         // It is filed first, as another thread may come upon its fault before this one goes on.
         let pending = state().file(launch, self.queue);
         // A graph shows its functions to the program, which would not know the lean one.
-        let lean = kernel.lean.filter(|_| prepared.may_be_lean && !is_lasting && kernel.lean_admits(&shape));
+        let lean = kernel.lean.filter(|_| prepared.may_be_lean && !is_node && kernel.lean_admits(&shape));
         let submitted = if lean.is_some_and(|lean| submit(lean).is_ok()) {
             Ok(())
         } else {
@@ -101,7 +104,7 @@ impl Request {
         };
         // Taking the stack is slow, and by now the GPU has its work.
         let place = submitted.is_ok().then(|| crate::python::described(call.place(), &kernel.name));
-        state().launched(number, place, pending, is_lasting);
+        state().launched(number, place, pending, is_node);
         submitted.map(|()| Some(number)).map_err(|status| self.refused(call, &resolved, status))
     }
 
@@ -173,8 +176,16 @@ pub fn node(call: &Call) -> Answer {
         _ => (peek::half(given), 16, 256),
     };
     let field = |at: u64| peek::word(given + start + at);
+    let is_executables = name.starts_with("cuGraphExec");
+    let forward = |parameters: u64| {
+        call.forward_with(&[(index, parameters)])?;
+        if is_executables {
+            super::graph::repeat_in_clone(call, parameters);
+        }
+        Ok(())
+    };
     if given == 0 || kind != KERNEL {
-        call.forward().map_err(|status| call.failed(status))?;
+        forward(given).map_err(|status| call.failed(status))?;
         if kind == ALLOCATION {
             state().allocations.add_foreign(field(112), field(104), current_context());
         }
@@ -185,12 +196,12 @@ pub fn node(call: &Call) -> Answer {
     let shape = shape(|field| peek::half(given + start + 8 + 4 * field as u64));
     let request = Request { function, shape, pointers: field(40), extra: field(48), queue: None };
     let number = request.run(call, |_, pointers| {
-        let Some(pointers) = pointers else { return call.forward() };
+        let Some(pointers) = pointers else { return forward(given) };
         let mut copy: Vec<u64> = instrument::device::words_of(&peek::bytes(given, length)).collect();
         copy[start as usize / 8 + 5..][..2].copy_from_slice(&[pointers, 0]);
-        call.forward_with(&[(index, copy.as_slice().word())])
+        forward(copy.as_slice().word())
     })?;
-    if name.starts_with("cuGraphExec") {
+    if is_executables {
         let mut state = state();
         let launch = number.and_then(|number| state.launches.by_number.get(&number).cloned());
         state.graphs.replace(call.get(0), call.get(1), launch);

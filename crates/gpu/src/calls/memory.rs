@@ -3,10 +3,10 @@
 use super::{Call, driver_range, sticky};
 use crate::allocations::{GAP, Origin};
 use crate::driver::{Answer, DEVICE_POINTER, Unrestricted, cu, current_context, get, is_capturing};
-use crate::{peek, state};
+use crate::{peek, state, watch};
 use model::{Allocation, HostFaultKind, MemoryKind};
-use runtime::Status;
 use runtime::replay::{Queue, Step};
+use runtime::{PAGE, Status};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The program has chosen a pool for `cudaMallocAsync`, so spare memory may be from the wrong one.
@@ -50,7 +50,10 @@ pub fn allocate(call: &Call) -> Answer {
     let queue = queue.filter(|_| origin == Origin::Device);
     let may_be_reused = call.hook.name == "cuMemAllocAsync" && !HAS_OWN_POOL.load(Relaxed);
     if !queue.is_some_and(|queue| may_be_reused && reuse(call, queue)) {
-        let padded = [(index, call.get(index).saturating_add(if origin == Origin::Foreign { 0 } else { extra }))];
+        let with_gap = call.get(index).saturating_add(if origin == Origin::Foreign { 0 } else { extra });
+        // Pinned memory is watched by the page, so each allocation gets pages of its own.
+        let unit = if origin == Origin::Host { PAGE } else { 1 };
+        let padded = [(index, with_gap.checked_next_multiple_of(unit).unwrap_or(with_gap))];
         let mut result = call.forward_with(&padded);
         if result == Err(Status::MEMORY_ALLOCATION) {
             release_quarantine(call, true);
@@ -105,6 +108,9 @@ pub fn free(call: &Call) -> Answer {
     sticky()?;
     waited.map_err(|status| call.failed(status))?;
     let (queue, place) = (is_ordered.then(|| call.queue(call.get(1))), call.place());
+    if wanted == Origin::Host {
+        watch::forget(Some(address));
+    }
     let _unrestricted = Unrestricted::new();
     let mut state = state();
     let next_launch = state.launches.next_number();

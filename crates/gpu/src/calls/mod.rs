@@ -57,6 +57,7 @@ fn handler(role: Role) -> Handler {
         Role::Node => launch::node,
         Role::Instantiate => graph::instantiate,
         Role::UpdateGraph => graph::update,
+        Role::ChangeGraph => graph::change,
         Role::LaunchGraph => graph::launch,
         Role::DestroyGraph => graph::destroy,
         Role::Allocate => memory::allocate,
@@ -202,6 +203,7 @@ fn waited() -> Answer {
 }
 
 fn watched(call: &Call) -> Answer {
+    order::prepare(call);
     let result = call.forward();
     let name = call.hook.name;
     // Looking at a fault means waiting for the GPU, which is not allowed in a capture. These calls are not either.

@@ -3,26 +3,37 @@
 use super::Call;
 use crate::driver::{Answer, is_capturing};
 use crate::replays::TENSOR_MAP_BYTES;
-use crate::{peek, state};
+use crate::transfers::Moved;
+use crate::{peek, state, watch};
 use runtime::replay::{Step, TensorMap};
 use runtime::{TensorDescription, Traversal};
 
 /// Calls with these in their names write memory, or order work, in ways that are not followed.
-const UNFOLLOWED: [&str; 12] = [
+const UNFOLLOWED: [&str; 7] = [
     "cuMemcpy",
     "cuMemPrefetch",
-    "cuLaunchHostFunc",
-    "cuStreamAddCallback",
     "cuStreamAttach",
-    "cuStreamBatch",
-    "Value",
-    "SemaphoresAsync",
     "cuCtx",
     // Another process or device is given the memory.
     "cuIpc",
     "ExportPointer",
     "cuPointerSetAttribute",
 ];
+
+/// So do these, and they can also make a stream wait for the host, or tell the host how far it is.
+const MEETING_THE_HOST: [&str; 5] =
+    ["cuLaunchHostFunc", "cuStreamAddCallback", "cuStreamBatch", "Value", "SemaphoresAsync"];
+
+fn is_among(name: &str, parts: &[&str]) -> bool {
+    parts.iter().any(|part| name.contains(part))
+}
+
+/// Comes before the call, since a host function may run at once.
+pub fn prepare(call: &Call) {
+    if is_among(call.hook.name, &MEETING_THE_HOST) {
+        watch::stop();
+    }
+}
 
 /// For a call that has succeeded.
 pub fn follow(call: &Call) {
@@ -43,7 +54,11 @@ pub fn follow(call: &Call) {
         "cuStreamSynchronize" | "cuStreamQuery" => Some(Step::StreamFinished(call.queue(call.get(0)))),
         "cuEventSynchronize" | "cuEventQuery" => Some(Step::EventFinished(call.get(0))),
         "cuCtxSynchronize" | "cuEventElapsedTime" => Some(Step::AllFinished),
-        name if UNFOLLOWED.iter().any(|part| name.contains(part)) => return state().lose_track(),
+        name @ ("cuGraphAddMemcpyNode" | "cuGraphAddMemsetNode") => {
+            let (moved, place) = (Moved::by_node(call.get(4), name.contains("Memset")), call.place());
+            return state().clones.note_transfer(moved, place);
+        }
+        name if is_among(name, &UNFOLLOWED) || is_among(name, &MEETING_THE_HOST) => return state().lose_track(),
         _ => None,
     };
     if let Some(step) = step {

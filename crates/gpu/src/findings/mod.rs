@@ -25,13 +25,14 @@ pub struct Findings {
     pub explainer: Explainer,
     twins: Twins,
     knows_own_sources: bool,
+    has_named_host: bool,
     gaps: FxHashSet<String>,
 }
 
 impl Findings {
     pub fn new(reporter: &'static Reporter) -> Self {
         let (explainer, twins, gaps) = Default::default();
-        Findings { reporter, explainer, twins, knows_own_sources: false, gaps }
+        Findings { reporter, explainer, twins, knows_own_sources: false, has_named_host: false, gaps }
     }
 
     /// The runtime loads a module when it is first used, which may be after a mistake in the same source file.
@@ -87,6 +88,16 @@ impl State {
     pub fn blind_spot(&mut self, what: String) {
         if self.findings.gaps.insert(what.clone()) {
             self.findings.reporter.send(report::Event::BlindSpot(what));
+        }
+    }
+
+    /// The GPU is using memory that it shares with the host, and [`crate::watch`] does not cover that.
+    pub fn name_unwatched_host(&mut self) {
+        if self.findings.reporter.wants(Kind::StreamRace) && !std::mem::replace(&mut self.findings.has_named_host, true)
+        {
+            let what =
+                "whether the host touches managed or pinned memory while the GPU uses it; the emulator checks that";
+            self.findings.reporter.send(report::Event::BlindSpot(what.into()));
         }
     }
 

@@ -1,6 +1,6 @@
 //! The device memory that holds snapshots until the emulator has fetched them, as a ring.
 
-use crate::driver::{Answer, cu, get};
+use crate::driver::{Answer, get};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -52,13 +52,12 @@ impl Arena {
         (start + bytes - oldest <= self.size).then_some(start)
     }
 
-    /// Enqueues a copy of each range, given by its address and size. `None` if there is no room now.
-    pub fn copy(&mut self, ranges: Vec<(u64, u64)>, stream: u64) -> Option<Copies> {
-        let bytes = ranges.iter().map(|(_, size)| size.next_multiple_of(ALIGNMENT)).sum();
+    /// Room for buffers of these sizes. `None` if there is none now.
+    pub fn reserve(&mut self, sizes: Vec<u64>) -> Option<Copies> {
+        let bytes = sizes.iter().map(|size| size.next_multiple_of(ALIGNMENT)).sum();
         let first = self.room_for(bytes)?;
         let (mut next, mut addresses) = (self.start + first % self.size, Vec::new());
-        for (base, size) in ranges {
-            cu!(cuMemcpyAsync(next, base, size, stream)).ok()?;
+        for size in sizes {
             addresses.push(next);
             next += size.next_multiple_of(ALIGNMENT);
         }

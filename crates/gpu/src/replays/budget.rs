@@ -11,6 +11,8 @@ const SHAPES_PER_KERNEL: usize = 4;
 const MORE_LAUNCHES: u32 = 256;
 const MORE_BYTES: u64 = 256 << 20;
 const SMALL_BYTES: u64 = 16 << 20;
+/// So are so many launches with a tensor map that describes more than a live allocation.
+const SUSPECT_LAUNCHES: u32 = 32;
 /// How far `--replay-around` reaches on each side.
 const AROUND: u32 = 32;
 
@@ -19,6 +21,7 @@ pub struct Budget {
     shapes: FxHashMap<(usize, String), Vec<Shape>>,
     launches: u32,
     bytes: u64,
+    suspects: u32,
     around: Option<u32>,
 }
 
@@ -28,28 +31,37 @@ fn key(launch: &Launch) -> (usize, String) {
 
 impl Budget {
     pub fn new(around: Option<u32>) -> Self {
-        Budget { shapes: FxHashMap::default(), launches: MORE_LAUNCHES, bytes: MORE_BYTES, around }
+        Budget {
+            shapes: FxHashMap::default(),
+            launches: MORE_LAUNCHES,
+            bytes: MORE_BYTES,
+            suspects: SUSPECT_LAUNCHES,
+            around,
+        }
     }
 
     fn is_first(&self, launch: &Launch) -> bool {
         self.shapes.get(&key(launch)).is_none_or(|seen| seen.len() < SHAPES_PER_KERNEL && !seen.contains(&launch.shape))
     }
 
-    pub fn allows(&self, launch: &Launch, bytes: u64) -> bool {
+    pub fn allows(&self, launch: &Launch, bytes: u64, is_suspect: bool) -> bool {
         let is_asked = self.around.is_some_and(|around| around.abs_diff(launch.number) <= AROUND);
-        is_asked || self.launches > 0 && bytes <= self.bytes.min(SMALL_BYTES) || self.is_first(launch)
+        let is_affordable = self.launches > 0 && bytes <= self.bytes.min(SMALL_BYTES);
+        is_asked || is_affordable || is_suspect && self.suspects > 0 || self.is_first(launch)
     }
 
-    pub fn charge(&mut self, launch: &Launch, bytes: u64) {
-        if self.is_first(launch) {
-            self.give_up(launch);
-        } else {
+    pub fn charge(&mut self, launch: &Launch, bytes: u64, is_suspect: bool) {
+        if !self.is_first(launch) {
             (self.launches, self.bytes) = (self.launches.saturating_sub(1), self.bytes.saturating_sub(bytes));
         }
+        self.give_up(launch, is_suspect);
     }
 
     /// No later launch of its shape counts as the first.
-    pub fn give_up(&mut self, launch: &Launch) {
-        self.shapes.entry(key(launch)).or_default().push(launch.shape);
+    pub fn give_up(&mut self, launch: &Launch, is_suspect: bool) {
+        self.suspects = self.suspects.saturating_sub(is_suspect.into());
+        if self.is_first(launch) {
+            self.shapes.entry(key(launch)).or_default().push(launch.shape);
+        }
     }
 }

@@ -8,7 +8,7 @@ use instrument::device::{RECORD_BYTES, Record};
 use report::Reporter;
 use runtime::Status;
 use runtime::replay::{PIECE_BYTES, Replayer, Snapshot, Step, Verdict};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Sender, SyncSender, channel, sync_channel};
@@ -28,6 +28,8 @@ pub struct Replay {
     pub snapshot: Snapshot,
     pub copies: Copies,
     pub number: u32,
+    /// See [`super::Submitted::turn`].
+    pub turn: u32,
     pub is_made: bool,
     /// An event after the launch.
     pub end: Option<u64>,
@@ -47,8 +49,8 @@ pub enum Job {
 #[derive(Default)]
 struct Shared {
     deadline: Option<Instant>,
-    /// The numbers of the launches that were replayed with all their blocks.
-    whole: FxHashSet<u32>,
+    /// For each launch with a snapshot, by number: whether no block of it has gone without a replay.
+    is_whole: FxHashMap<u32, bool>,
 }
 
 fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
@@ -105,8 +107,17 @@ impl Worker {
         saved
     }
 
+    pub fn expect(&self, number: u32) {
+        lock(&self.shared).is_whole.entry(number).or_insert(true);
+    }
+
+    pub fn skip(&self, numbers: impl IntoIterator<Item = u32>) {
+        let is_whole = &mut lock(&self.shared).is_whole;
+        numbers.into_iter().for_each(|number| _ = is_whole.entry(number).and_modify(|own| *own = false));
+    }
+
     pub fn has_replayed(&self, number: u32) -> bool {
-        lock(&self.shared).whole.contains(&number)
+        lock(&self.shared).is_whole.get(&number) == Some(&true)
     }
 }
 
@@ -144,9 +155,11 @@ impl Link {
         let mut first = [0; RECORD_BYTES];
         let is_alarmed = launch.alarm.is_raised() && self.read(launch.alarm.records, &mut first).is_ok();
         Ok(match is_alarmed.then(|| Record::all(&first)[0].launch) {
+            // A node has the same number in each launch of its graph, so the fault may be a later one's.
+            Some(faulted) if faulted < launch.turn => Verdict::Moot,
+            _ if !launch.is_made => Verdict::Moot,
             Some(faulted) if faulted == launch.number => Verdict::Faulted,
-            Some(faulted) if faulted < launch.number => Verdict::Moot,
-            _ if !launch.is_made || self.is_overdue() => Verdict::Moot,
+            _ if self.is_overdue() => Verdict::Moot,
             _ => Verdict::Sound,
         })
     }
@@ -160,7 +173,7 @@ impl Link {
             self.read(launch.copies.addresses[index] + offset, into).is_ok()
         };
         let is_restored = replayer.replay(&launch.snapshot, verdict, read);
-        lock(&self.shared).whole.extend((whole.load(Relaxed) > before).then_some(launch.number));
+        lock(&self.shared).is_whole.entry(launch.number).and_modify(|own| *own &= whole.load(Relaxed) > before);
         (is_restored && verdict == Verdict::Faulted).then_some(launch.number)
     }
 }

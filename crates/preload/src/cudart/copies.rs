@@ -37,14 +37,18 @@ struct Copy3DPeer {
 }
 
 impl PitchedPtr {
+    pub fn describing(PitchedAddress { address, pitch, slice_pitch }: PitchedAddress, extent: [u64; 3]) -> Self {
+        let pitch = if extent[1..] == [1, 1] { extent[0] } else { pitch };
+        let height = slice_pitch.checked_div(pitch).unwrap_or(0).max(extent[1]);
+        PitchedPtr { address, pitch, width: extent[0], height }
+    }
+
     pub fn place(self, [x, y, z]: [u64; 3]) -> PitchedAddress {
         let slice_pitch = self.pitch.wrapping_mul(self.height);
         let offset = z.wrapping_mul(slice_pitch).wrapping_add(y.wrapping_mul(self.pitch)).wrapping_add(x);
         PitchedAddress { address: self.address.wrapping_add(offset), pitch: self.pitch, slice_pitch }
     }
-}
 
-impl PitchedPtr {
     /// Checks that a box from `corner` stays within the rows and slices that the pointer describes.
     fn check_box(self, corner: [u64; 3], extent: [u64; 3], too_large: Status) -> Result {
         let [width, height, depth] = extent;
@@ -88,11 +92,7 @@ impl Copy3D {
     }
 
     pub fn describing(Transfer { to, from, extent, direction }: Transfer) -> Self {
-        let operand = |PitchedAddress { address, pitch, slice_pitch }| {
-            let pitch = if extent[1..] == [1, 1] { extent[0] } else { pitch };
-            let height = slice_pitch.checked_div(pitch).unwrap_or(0).max(extent[1]);
-            Operand { memory: PitchedPtr { address, pitch, width: extent[0], height }, ..Operand::default() }
-        };
+        let operand = |place| Operand { memory: PitchedPtr::describing(place, extent), ..Operand::default() };
         Copy3D { from: operand(from), to: operand(to), extent: Triple(extent), direction }
     }
 }

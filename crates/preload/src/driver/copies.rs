@@ -82,6 +82,15 @@ impl Described<Volume, 3> {
         };
         Ok(Transfer { to: place(self.to, Destination)?, from: place(self.from, Source)?, extent, direction })
     }
+
+    fn describing(Transfer { to, from, extent, .. }: Transfer) -> Self {
+        let volume = |place: PitchedAddress| {
+            let PitchedPtr { address, pitch, height, .. } = PitchedPtr::describing(place, extent);
+            let memory = Memory { kind: UNIFIED, host: 0, device: address, array: 0 };
+            Volume { corner: [0; 3], level: 0, memory, context: 0, pitch, height }
+        };
+        Described { from: volume(from), to: volume(to), extent }
+    }
 }
 
 fn in_row(runtime: &Runtime, array: Handle, offset: u64, bytes: u64, side: Side) -> Result<u64> {
@@ -133,6 +142,15 @@ both! { copy:
 nodes! {
     cuGraphAddMemcpyNode cuGraphMemcpyNodeSetParams cuGraphExecMemcpyNodeSetParams
     (runtime, copy: Ptr<Described<Volume, 3>>) { Work::Copy(copy.get()?.transfer(runtime)?) }
+}
+
+api! {
+    cuGraphMemcpyNodeGetParams(runtime, node: Handle, to: Ptr<Described<Volume, 3>>) {
+        match runtime.node(node)?.work {
+            Work::Copy(transfer) => to.set(Described::describing(transfer)),
+            _ => Err(Status::INVALID_VALUE.because("the node is of another type")),
+        }
+    }
 }
 
 /// `width` is in elements.

@@ -4,9 +4,9 @@ use super::{Buffer, Queue, Replayer, Span, Transfer};
 use crate::races::RangeAccess;
 use crate::stream::Waits;
 use crate::work::Context;
-use crate::{PitchedAddress, Result, Runtime, Status, Work, ranges};
+use crate::{PitchedAddress, Result, Runtime, Status, ranges};
 use emulator::{Object, ObjectKind};
-use model::{Allocation, HostCall, MemoryKind, OperationKind, Writer};
+use model::{Allocation, HostCall, HostStack, MemoryKind, OperationKind, Writer};
 use std::sync::Arc;
 
 /// Past this many bytes of snapshots, buffers give theirs up after a replay.
@@ -89,13 +89,11 @@ impl Replayer {
     pub(super) fn free(&mut self, base: u64, queue: Option<Queue>, call: &HostCall) -> Result {
         self.runtime.resume(call);
         if let (Some(queue), Some(object)) = (queue, self.buffers.get(&base).map(|known| known.object.clone())) {
-            let stream = self.stream(queue)?;
-            self.runtime.take_turn(stream, &Work::Empty, Waits::Nothing, |runtime, context, clock| {
+            self.take_turn(queue, Waits::Nothing, |runtime, context, clock| {
                 runtime.note_accesses(
                     vec![RangeAccess::whole(object, context.operation(OperationKind::Free, true))],
                     clock,
                 );
-                Ok(())
             })?;
         }
         self.let_go(base, call);
@@ -103,7 +101,6 @@ impl Replayer {
     }
 
     pub(super) fn transfer(&mut self, transfer: &Transfer, queue: Queue, call: &HostCall) -> Result {
-        let stream = self.stream(queue)?;
         self.runtime.resume(call);
         let mut end = |span| Option::map(span, |span: &Span| self.object(&span.buffer, None)).transpose();
         let (to, from) = (end(transfer.to.as_ref())?, end(transfer.from.as_ref())?);
@@ -113,12 +110,21 @@ impl Replayer {
             known.is_current |= !self.runtime.numbers.trail.has_marks(&known.object);
         }
         let waits = if transfer.waits { Waits::Everything } else { Waits::Nothing };
-        self.runtime.take_turn(stream, &Work::Empty, waits, |runtime, context, clock| {
+        self.take_turn(queue, waits, |runtime, context, clock| {
             let ends = (transfer.to.as_ref().zip(to), transfer.from.as_ref().zip(from));
             let accesses = runtime.follow_transfer(transfer, ends, is_current, context);
             runtime.note_accesses(accesses, clock);
-            Ok(())
         })
+    }
+
+    /// Reports the unfinished copy that the access races with, if there is one.
+    pub(super) fn host_access(&mut self, base: u64, offset: u64, writes: bool, stack: HostStack) {
+        let Some(known) = self.buffers.get(&base) else { return };
+        let call = HostCall::new("", stack);
+        let operation = Context::in_legacy_stream(&call).operation(OperationKind::HostCode, writes);
+        let access = RangeAccess::plain(known.object.clone(), ranges::single(offset..offset + 1), operation);
+        let mut finished = self.runtime.timeline.host.clone();
+        self.runtime.check_races(&[access], &mut finished, |_| true);
     }
 }
 

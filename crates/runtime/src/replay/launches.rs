@@ -5,10 +5,10 @@ use crate::clock::Clock;
 use crate::relocation::Relocation;
 use crate::stream::Waits;
 use crate::work::Context;
-use crate::{Runtime, Shape, TensorDescription, Traversal, Work};
+use crate::{Runtime, Shape, TensorDescription, Traversal};
 use checks::{Checked, Preview};
 use emulator::{Control, Fault, FaultKind, Kernel, Launch, Module, Problem, Start, Stop};
-use model::HostCall;
+use model::{Allocation, HostCall};
 use report::Event;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub tensor_maps: Vec<(usize, TensorMap)>,
     /// With the module's variables.
     pub buffers: Vec<Buffer>,
+    /// The freed allocations that its tensor maps describe.
+    pub freed: Vec<Allocation>,
     pub queue: Queue,
     pub call: HostCall,
 }
@@ -59,7 +61,7 @@ fn is_astray(fault: &Fault, kernel: &Kernel) -> bool {
     let is_plain = |site| matches!(kernel.site(site).instruction.opcode(), "ld" | "ldu" | "st" | "atom" | "red");
     match &fault.kind {
         // These the GPU lets pass, and does not check.
-        FaultKind::Memory(memory) if memory.problem == Problem::OutOfBounds => {
+        FaultKind::Memory(memory) if matches!(memory.problem, Problem::OutOfBounds | Problem::Freed) => {
             fault.stack.first().is_none_or(|site| is_plain(*site))
         }
         _ => crate::error_of(fault).is_some(),
@@ -71,16 +73,15 @@ impl Replayer {
     pub fn replay(&mut self, snapshot: &Snapshot, verdict: Verdict, read: Reader) -> bool {
         let mut restored = false;
         let followed = self.restore(snapshot, verdict, read).and_then(|launch| {
-            let Some((launch, stream)) = launch.zip(self.stream(snapshot.queue).ok()) else { return Ok(None) };
+            let Some(launch) = launch else { return Ok(None) };
             let mut result = Ok(None);
             restored = true;
-            let _ = self.runtime.take_turn(stream, &Work::Empty, Waits::Nothing, |runtime, context, clock| {
+            let _ = self.take_turn(snapshot.queue, Waits::Nothing, |runtime, context, clock| {
                 let context = &Context { overlaps: true, ..*context };
                 match verdict {
                     Verdict::Sound => result = runtime.run_again(launch, context, clock).map(Some),
                     _ => runtime.save_launch(&launch, Start::Now, context),
                 }
-                Ok(())
             });
             result
         });
@@ -135,6 +136,11 @@ impl Replayer {
             let variable = buffer.allocation.symbol.as_ref().and_then(|name| module.variable(name));
             let object = self.object(buffer, variable).map_err(|_| "the host has no room for its memory")?;
             relocation.0.insert(buffer.allocation.base, object);
+        }
+        for allocation in &snapshot.freed {
+            let object = self.runtime.stand_in_for(allocation).map_err(|_| "the host has no room for its memory")?;
+            self.runtime.release(&object, &allocation.freed.clone().unwrap_or_default());
+            relocation.0.insert(allocation.base, object);
         }
         for (index, base) in snapshot.buffers.iter().map(|buffer| buffer.allocation.base).enumerate() {
             let piece = |offset, piece: &mut [u8]| read(index, offset, piece).then_some(()).ok_or(());

@@ -6,6 +6,7 @@
 
 mod absent;
 mod buffers;
+mod graphs;
 mod launches;
 #[cfg(test)]
 mod tests;
@@ -16,7 +17,7 @@ pub use launches::{Snapshot, TensorMap, Verdict};
 use crate::stream::Waits;
 use crate::{Handle, Result, Runtime, Work};
 use emulator::{Module, OriginId};
-use model::{Allocation, HostCall};
+use model::{Allocation, HostCall, HostStack};
 use report::{Event, Reporter};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -87,6 +88,23 @@ pub enum Step {
     },
     /// The buffers at these addresses may have been written in any way.
     Overwritten(Vec<u64>),
+    /// The host's own code has touched a byte of a pinned buffer.
+    HostAccess {
+        base: u64,
+        offset: u64,
+        writes: bool,
+        stack: HostStack,
+    },
+    /// Up to [`Step::EndGraph`], each piece of work belongs to the [`Step::Node`] before it.
+    BeginGraph {
+        queue: Queue,
+        call: HostCall,
+    },
+    /// It depends on earlier nodes, which are counted from 0.
+    Node {
+        after: Vec<usize>,
+    },
+    EndGraph,
 }
 
 pub struct Replayer {
@@ -99,6 +117,7 @@ pub struct Replayer {
     events: FxHashMap<u64, Handle>,
     /// The origins of invalid numbers that have gone into work which was not replayed.
     lost: FxHashSet<OriginId>,
+    graph: Option<graphs::RunningGraph>,
 }
 
 impl Replayer {
@@ -110,7 +129,7 @@ impl Replayer {
         if has_tensors {
             runtime.findings.explainer.speak_of_tensors();
         }
-        Replayer { runtime, buffers, modules, streams, events, lost }
+        Replayer { runtime, buffers, modules, streams, events, lost, graph: None }
     }
 
     /// A stream whose making was not seen counts as blocking, which orders more.
@@ -161,6 +180,10 @@ impl Replayer {
             Step::Transfer(transfer, queue, call) => self.transfer(&transfer, queue, &call)?,
             Step::Free { base, queue, call } => self.free(base, queue, &call)?,
             Step::Overwritten(bases) => bases.into_iter().for_each(|base| self.forgive(base)),
+            Step::HostAccess { base, offset, writes, stack } => self.host_access(base, offset, writes, stack),
+            Step::BeginGraph { queue, call } => self.begin_graph(queue, call)?,
+            Step::Node { after } => self.begin_node(&after),
+            Step::EndGraph => self.end_graph()?,
         }
         Ok(())
     }

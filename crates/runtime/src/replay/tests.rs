@@ -66,6 +66,7 @@ impl Gpu {
             stack_limit: 1024,
             arguments: [to, from].map(u64::to_le_bytes).concat(),
             tensor_maps: Vec::new(),
+            freed: Vec::new(),
             buffers: vec![self.buffer(A), self.buffer(B)],
             queue: Queue { stream, thread: 0 },
             call: self.call(),

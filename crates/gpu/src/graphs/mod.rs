@@ -3,12 +3,18 @@
 //! A kernel's node holds the bounds that its arguments had when the node was made. After a free, the nodes that could
 //! reach the memory get new ones, so that a stale pointer faults in a graph as it does in a plain launch.
 
+mod clones;
+mod nodes;
+
+pub use clones::Clones;
+
 use crate::driver::{Answer, Argument, cu, in_context};
 use crate::launches::Launch;
 use crate::peek;
 use crate::state::State;
 use instrument::device;
 use model::HostCall;
+use nodes::{Kind, kind_of, nodes_of};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A `CUDA_KERNEL_NODE_PARAMS`, in words, and where its fields are among those.
@@ -40,6 +46,11 @@ pub struct Graphs {
 }
 
 impl Graphs {
+    /// The checked kernels of an executable.
+    pub fn launches_in(&self, executable: u64) -> impl Iterator<Item = &Launch> {
+        self.executables.get(&executable).into_iter().flat_map(|own| own.nodes.values().chain(&own.out_of_reach))
+    }
+
     /// Says whether the graph has to be kept for now.
     pub fn keeps(&mut self, graph: u64) -> bool {
         let is_needed = self.executables.values().any(|own| own.graph == graph && !own.nodes.is_empty());
@@ -78,16 +89,6 @@ impl Graphs {
     }
 }
 
-fn nodes_of(graph: u64) -> Answer<Vec<u64>> {
-    let mut count = 0u64;
-    cu!(cuGraphGetNodes(graph, 0u64, &mut count))?;
-    let mut nodes = vec![0u64; count as usize];
-    if count > 0 {
-        cu!(cuGraphGetNodes(graph, nodes.as_mut_slice(), &mut count))?;
-    }
-    Ok(nodes)
-}
-
 impl State {
     /// The launch behind a kernel's node, which its last argument names.
     fn launch_in(&mut self, node: u64) -> Option<Launch> {
@@ -100,22 +101,16 @@ impl State {
     }
 
     fn survey(&mut self, graph: u64) -> Executable {
-        const KERNEL: u64 = 0;
-        const CHILD: u64 = 4;
-        const CONDITIONAL: u64 = 13;
         let mut found = Executable { graph, first_frees: self.allocations.frees, ..Executable::default() };
         for node in nodes_of(graph).unwrap_or_default() {
-            let mut kind = 0u64;
-            match cu!(cuGraphNodeGetType(node, &mut kind)).map(|()| kind) {
-                Ok(KERNEL) => found.nodes.extend(self.launch_in(node).map(|launch| (node, launch))),
-                Ok(CHILD) => {
-                    let mut child = 0u64;
-                    found.has_hidden |= cu!(cuGraphChildGraphNodeGetGraph(node, &mut child)).is_err();
+            match kind_of(node) {
+                Ok(Kind::Kernel) => found.nodes.extend(self.launch_in(node).map(|launch| (node, launch))),
+                Ok(Kind::Child(child)) => {
                     let inner = self.survey(child);
                     found.out_of_reach.extend(inner.nodes.into_values().chain(inner.out_of_reach));
                     found.has_hidden |= inner.has_hidden;
                 }
-                Ok(CONDITIONAL) | Err(_) => found.has_hidden = true,
+                Ok(Kind::Conditional) | Err(_) => found.has_hidden = true,
                 Ok(_) => {}
             }
         }
@@ -125,6 +120,7 @@ impl State {
     pub fn instantiated(&mut self, executable: u64, graph: u64) {
         let found = self.survey(graph);
         self.graphs.executables.insert(executable, found);
+        self.keep_clone(executable, graph);
     }
 
     /// The executable has taken the parameters of another graph, whose nodes are not its own.
@@ -136,6 +132,7 @@ impl State {
             found.out_of_reach.extend(std::mem::take(&mut found.nodes).into_values());
         }
         self.graphs.executables.insert(executable, found);
+        self.keep_clone(executable, graph);
     }
 
     /// What an address is to a node now. A graph's own memory comes and goes unseen, so that keeps its bounds.
@@ -161,11 +158,13 @@ impl State {
             let (function, arguments) = (old.kernel.function()?, pointers.as_slice().word());
             let fields: KernelNode =
                 [function, pair(x, y), pair(z, width), pair(height, depth), shared, arguments, 0, 0, 0];
-            cu!(cuGraphExecKernelNodeSetParams_v2(executable, node, &fields))
+            cu!(cuGraphExecKernelNodeSetParams_v2(executable, node, &fields))?;
+            self.clones.change(executable, node, |own| cu!(cuGraphKernelNodeSetParams_v2(own, &fields)));
+            Ok(())
         })?;
         let given = plan.pointers(&old.arguments).filter_map(|pointer| self.object_for(old, pointer)).collect();
         let launch = Launch { number, given, graph: Some(call), ..old.clone() };
-        self.launches.file(launch.clone(), true);
+        self.launches.file(launch.clone());
         Ok(launch)
     }
 
