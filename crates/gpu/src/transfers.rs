@@ -179,7 +179,7 @@ impl State {
         if let Some(Known { allocation, end }) = pinned.filter(|_| !waits) {
             // The ends of registered memory share their pages with other things, perhaps malloc's own.
             let has_own_pages = self.allocations.near(end.address).is_some_and(|held| held.is_padded());
-            if !(has_own_pages && manner == Manner::Async && watch::begin(allocation.base, end, queue)) {
+            if !(has_own_pages && watch::begin(allocation.base, end, queue)) {
                 self.name_unwatched_host();
             }
         }

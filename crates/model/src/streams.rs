@@ -9,6 +9,8 @@ pub struct Operation {
     pub what: OperationKind,
     pub writes: bool,
     pub stream: Stream,
+    /// For a node: the launch of its graph, which was in `stream`.
+    pub graph: Option<HostCall>,
 }
 
 #[derive(Clone, Debug)]
@@ -31,7 +33,7 @@ pub enum OperationKind {
     HostCode,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Stream {
     /// For host code too.
     Legacy,

@@ -1,7 +1,6 @@
 //! Opens the watched pages that a system call needs.
 
 use crate::session;
-use model::HostStack;
 use runtime::Touch;
 use std::ops::Range;
 
@@ -14,7 +13,7 @@ impl process::io::Guard for SystemCalls {
 
     fn access(&self, mut buffers: Vec<Range<u64>>, writes: bool, call: &mut dyn FnMut()) {
         let Some(session) = session::existing() else { return call() };
-        let stack = || HostStack::Native(process::stack::uncached());
+        let stack = crate::signals::interrupted_stack;
         buffers.retain(|buffer| session.watch.touch(buffer.clone(), writes, &stack) == Touch::Step);
         crate::signals::report_races(session);
         call();

@@ -60,7 +60,7 @@ extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut ucontext
     }
 }
 
-fn interrupted_stack() -> HostStack {
+pub fn interrupted_stack() -> HostStack {
     HostStack::new(process::stack::uncached(), process::python::frames_behind)
 }
 

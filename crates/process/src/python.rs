@@ -9,7 +9,8 @@ const MOST_FRAMES: usize = 64;
 const KEPT_STACKS: usize = 1 << 14;
 
 /// The libraries whose own frames tell a user nothing. Triton builds its launchers in its cache.
-const PACKAGE_PATHS: [&str; 5] = ["-packages/", "/libffi", "/lib-dynload/", "/__triton_launcher.", "/cuda_utils."];
+const PACKAGE_PATHS: [&str; 7] =
+    ["/libpython", "/bin/python", "-packages/", "/libffi", "/lib-dynload/", "/__triton_launcher.", "/cuda_utils."];
 
 type Object = *mut c_void;
 
@@ -146,7 +147,7 @@ fn while_others_run<T>(wait: impl FnOnce() -> T) -> T {
     result
 }
 
-/// This thread's Python calls, if the native `stack` leads from this library into an installed package or into `ctypes`. A call
+/// This thread's Python calls, if the native `stack` leads from this library into the interpreter, an installed package or `ctypes`. A call
 /// from an extension of the user's own is better told by its native frames.
 pub fn frames_behind(stack: &[u64]) -> Option<Arc<[Frame]>> {
     interpreter()?;

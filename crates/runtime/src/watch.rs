@@ -7,9 +7,10 @@ use crate::clock::Clock;
 use crate::ledger::Ledger;
 use crate::races::{Pending, Strength};
 use crate::ranges::{self, Ranges};
+use crate::work::Context;
 use crate::{Host, PAGE, Protection};
 use emulator::Object;
-use model::{HostCall, HostStack, Operation, OperationKind, Stream};
+use model::{HostCall, HostStack, Operation, OperationKind};
 use rangemap::RangeMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -283,7 +284,7 @@ impl Watch {
             // Taking a script's stack waits for its other threads.
             drop(guard);
             let call = HostCall::new("", stack());
-            let later = Operation { call, what: OperationKind::HostCode, writes: write, stream: Stream::Legacy };
+            let later = Context::in_legacy_stream(&call).operation(OperationKind::HostCode, write);
             self.state().news.get_or_insert_default().races.push((earlier, later, range));
             self.has_news.store(true, Relaxed);
             return Touch::Retry;

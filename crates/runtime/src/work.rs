@@ -77,7 +77,7 @@ impl<'a> Context<'a> {
         Context { call, stream: &model::Stream::Legacy, device: 0, overlaps: true, early: None, graph: None }
     }
     pub fn operation(&self, what: OperationKind, writes: bool) -> Operation {
-        Operation { call: self.call.clone(), what, writes, stream: self.stream.clone() }
+        Operation { call: self.call.clone(), what, writes, stream: self.stream.clone(), graph: self.graph.cloned() }
     }
 
     fn whole(&self, object: Arc<Object>, what: OperationKind) -> Vec<RangeAccess> {

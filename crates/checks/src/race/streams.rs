@@ -11,8 +11,12 @@ use std::ops::Range;
 
 struct Side<'a> {
     operation: &'a Operation,
-    frames: Frames,
     location: Option<Location>,
+    /// Where it was put in its stream. For a node that races with work outside its graph, that is the graph's launch.
+    frames: Frames,
+    enqueued: Option<Location>,
+    /// Both sides are nodes of one graph.
+    is_sibling: bool,
     /// "`fill`", "`cudaMemcpyAsync`" or "host code"
     actor: String,
     /// The stream as the source spells it.
@@ -22,9 +26,11 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(locator: Locator, operation: &'a Operation, subject: &Subject) -> Self {
-        let frames = locator.frames(&operation.call);
-        let (actor, location, written) = match &operation.what {
+    fn new(locator: Locator, operation: &'a Operation, other: &Operation, subject: &Subject) -> Self {
+        let is_sibling =
+            operation.graph.is_some() && operation.graph == other.graph && operation.stream == other.stream;
+        let mut frames = locator.frames(&operation.call);
+        let (actor, location, mut written) = match &operation.what {
             OperationKind::HostCode => ("host code".into(), host_access(&frames, subject.name.as_deref()), None),
             OperationKind::Kernel(code) | OperationKind::EarlyKernel(code) => {
                 let stream = frames.launch(code.kernel.name()).and_then(|text| text.configuration.get(3).cloned());
@@ -39,7 +45,13 @@ impl<'a> Side<'a> {
                 (format!("`{}`", operation.call.api), frames.location(), last.cloned())
             }
         };
+        let mut enqueued = location.clone();
+        if let Some(graph) = operation.graph.as_ref().filter(|_| !is_sibling) {
+            frames = locator.frames(graph);
+            (enqueued, written) = (frames.location(), frames.argument(1).cloned());
+        }
         let stream = match &operation.stream {
+            _ if is_sibling => written.as_ref().map(|own| own.span.text()),
             Stream::Created { call, .. } => written
                 .as_ref()
                 .map(|own| own.span.text())
@@ -48,7 +60,7 @@ impl<'a> Side<'a> {
             Stream::Legacy => Some("0".into()),
             Stream::PerThread => Some("cudaStreamPerThread".into()),
         };
-        Side { operation, frames, location, actor, stream, argument: written }
+        Side { operation, frames, location, enqueued, is_sibling, actor, stream, argument: written }
     }
 
     /// Its statement in the innermost function that `other` was called from too.
@@ -99,7 +111,7 @@ impl<'a> Side<'a> {
         let on = match (&self.operation.stream, &self.stream) {
             _ if self.is_host() => " on the host".into(),
             _ if matches!(self.operation.what, OperationKind::FreeAtOnce) => " at once".into(),
-            (Stream::Legacy, _) => " on the default stream".into(),
+            (Stream::Legacy, _) if !self.is_sibling => " on the default stream".into(),
             (_, Some(name)) => format!(" on stream `{name}`"),
             (_, None) => String::new(),
         };
@@ -131,7 +143,7 @@ pub fn race(
     draft: &mut Draft,
 ) {
     let subject = Subject::of_allocation(locator, allocation, None);
-    let [earlier, later] = operations.map(|operation| Side::new(locator, operation, &subject));
+    let [earlier, later] = [0, 1].map(|own| Side::new(locator, operations[own], operations[1 - own], &subject));
     let doing = earlier
         .verb()
         .strip_suffix("te")
@@ -146,6 +158,13 @@ pub fn race(
     draft.primary(&later.location, later.label());
     draft.relate(Role::OtherAccess, &earlier.location, earlier.label());
     for side in [&earlier, &later] {
+        if side.enqueued != side.location {
+            draft.note(format!(
+                "{} runs in the graph that is launched{}",
+                side.actor,
+                locator.at(side.enqueued.as_ref())
+            ));
+        }
         if let OperationKind::Kernel(code) | OperationKind::EarlyKernel(code) = &side.operation.what {
             let place = locator.place(&code.kernel, &[code.site]).map(|place| place.location);
             draft.note(format!("{} {}s it{}", side.actor, side.verb(), locator.at(place.as_ref())));
@@ -181,14 +200,33 @@ fn set_stream(call: &Side, other: &Side, draft: &mut Draft) {
     draft.fix("give the handle the stream", [statement.and_then(|own| own.statement_before(&format!("{setting};")))]);
 }
 
+/// For two nodes of a graph that was built node by node.
+fn add_dependency(earlier: &Side, later: &Side, draft: &mut Draft) {
+    let node = |side: &Side| {
+        let added = side.frames.argument(0).filter(|_| side.operation.call.api.contains("GraphAdd"));
+        added.map_or(format!("the node of {}", side.actor), |own| {
+            format!("`{}`", own.span.text().trim_start_matches('&'))
+        })
+    };
+    draft.cause(&later.location, "this node does not depend on the other");
+    draft.cause(&earlier.location, "");
+    draft.note("a graph may run any two nodes at once, unless one depends on the other");
+    // Only a write and a later read show which of the two was meant to come first.
+    if later.operation.writes {
+        draft.help(format!("make one of {} and {} depend on the other", node(earlier), node(later)));
+    } else {
+        draft.help(format!("list {} among the dependencies of {}", node(earlier), node(later)));
+    }
+}
+
 fn remedy_in_pytorch(subject: &Subject, earlier: &Side, later: &Side, draft: &mut Draft) {
     let [first, second] = [earlier, later].map(|side| match side.operation.stream {
         Stream::Legacy => "torch.cuda.default_stream()",
         _ => side.stream.as_deref().unwrap_or("stream"),
     });
     let title = subject.title();
-    draft.cause(&later.location, "");
-    draft.cause(&earlier.location, "");
+    draft.cause(&later.enqueued, "");
+    draft.cause(&earlier.enqueued, "");
     match later.operation.what {
         OperationKind::HostCode => draft.help(format!(
             "call `{first}.synchronize()` before the host touches {title}, or leave out `non_blocking=True`"
@@ -215,7 +253,7 @@ fn remedy(locator: Locator, subject: &Subject, earlier: &Side, later: &Side, dra
     };
     match &later.operation.what {
         OperationKind::HostCode => {
-            draft.cause(&earlier.location, "this returns at once, and nothing waits for it");
+            draft.cause(&earlier.enqueued, "this returns at once, and nothing waits for it");
             draft.cause(&later.location, "");
             draft.fix("wait for the work", [later.wait_before(earlier, &wait)]);
             draft.fix("wait for the device", [later.wait_before(earlier, "cudaDeviceSynchronize()")]);
@@ -261,16 +299,22 @@ fn remedy(locator: Locator, subject: &Subject, earlier: &Side, later: &Side, dra
     {
         draft.note(format!("{} may return before the device's side of it is done", earlier.actor));
     }
-    draft.cause(&later.location, "nothing makes this wait for the other stream");
+    if later.is_sibling && later.operation.call.api.contains("Graph") {
+        return add_dependency(earlier, later, draft);
+    }
+    draft.cause(&later.enqueued, "nothing makes this wait for the other stream");
     for side in [later, earlier] {
         let chosen = side.argument.as_ref().and_then(|own| side.frames.lineage(own).into_iter().next());
         draft.cause(&chosen.map(|(_, place)| place), "its stream is chosen here");
     }
-    draft.cause(&earlier.location, "");
+    draft.cause(&earlier.enqueued, "");
     if let Some(argument) = later.argument.as_ref().filter(|_| matches!(later.operation.what, OperationKind::Free)) {
         draft.fix("free it on the stream that uses it", [argument.span.replaced_by(first)]);
     }
-    draft.fix("wait for the other stream", [later.wait_before(earlier, &wait)]);
+    // A stream that is being captured cannot be waited for.
+    if !later.is_sibling {
+        draft.fix("wait for the other stream", [later.wait_before(earlier, &wait)]);
+    }
     if let Some(argument) = later.argument.as_ref().filter(|_| earlier.stream.is_some()) {
         let value = argument.definition().map_or(argument.span.clone(), |own| own.span);
         draft.fix("put both on one stream", [value.replaced_by(first)]);

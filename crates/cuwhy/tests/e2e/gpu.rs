@@ -84,7 +84,9 @@ mod tools {
     fn the_host_must_wait_for_a_copy_before_it_uses_the_pinned_bytes() {
         let outcomes = forms_of("pinned.py");
         assert!(outcomes.values().all(|outcome| outcome.stdout == "ok\n"));
-        assert!(outcomes["read"].stderr.contains("early = result[7]"), "{}", outcomes["read"].stderr);
+        for (form, line) in [("read", "early = result[7]"), ("save", "assert os.write(")] {
+            assert!(outcomes[form].stderr.contains(line), "{}", outcomes[form].stderr);
+        }
     }
 
     #[test]

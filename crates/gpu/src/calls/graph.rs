@@ -66,11 +66,12 @@ pub fn launch(call: &Call) -> Answer {
             pulse.replayed.launched_blocks.fetch_add(volume(launch.shape.grid), Relaxed);
             numbers.push(launch.number);
         }
-        // Its nodes may order the host and the GPU.
-        watch::stop();
+        watch::open_all();
         if state.launch_clone(executable, queue, &|| call.place()) {
             return Ok(());
         }
+        // Its nodes may order the host and the GPU.
+        watch::stop();
         state.lose_track();
         state.replays().into_iter().for_each(|replays| replays.skip(numbers.drain(..)));
         pulse.replayed.graph_launches.fetch_add(1, Relaxed);

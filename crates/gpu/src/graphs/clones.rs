@@ -9,6 +9,7 @@ use crate::launches::Launch;
 use crate::replays::{Copy, Pending, Submitted};
 use crate::state::State;
 use crate::transfers::{Description, Manner, Moved};
+use crate::watch;
 use model::HostCall;
 use runtime::Status;
 use runtime::replay::{Queue, Step};
@@ -132,7 +133,7 @@ impl State {
             standby.clone_end = mark(queue.stream).ok();
             standby.own_queue = None;
             if let Some(event) = standby.clone_end {
-                self.follow(|replays| replays.tell(Step::Record { event, queue }));
+                self.follow(|replays| replays.pass_on(Step::Record { event, queue }));
             }
         } else {
             standby.discard();
@@ -149,6 +150,11 @@ impl State {
         let (flags, graph) = (flags_of(executable)?, get!(cuGraphClone(clone))?);
         let launched = nodes::in_order(graph).and_then(|nodes| {
             let planned = Vec::from_iter(nodes.into_iter().map(|node| self.plan(node, queue)));
+            let may_meet_host =
+                |(node, launch): &Planned| node.kind == Kind::Outward || node.kind == Kind::Kernel && launch.is_none();
+            if planned.iter().any(may_meet_host) {
+                watch::stop();
+            }
             let launched = launch_once(graph, flags, queue.stream);
             self.follow_graph(planned, queue, call, launched.is_ok());
             launched

@@ -70,6 +70,11 @@ impl Replays {
 
     pub fn tell(&mut self, step: Step) {
         watch::follow(&step);
+        self.pass_on(step);
+    }
+
+    /// For a step that is not the program's own, so that the host cannot wait by it.
+    pub fn pass_on(&mut self, step: Step) {
         match step {
             Step::Work(queue) if self.latest == Some(queue) => return,
             Step::AllFinished | Step::StreamFinished(_) | Step::EventFinished(_) if self.is_idle => return,
