@@ -11,6 +11,10 @@ __global__ void scale(int *values, int factor) {
     values[i] = values[i] * factor + offset;
 }
 
+__global__ void point(int **where, int *to) { *where = to; }
+
+__global__ void fill(int **where) { (*where)[threadIdx.x] = threadIdx.x; }
+
 int *values, *pinned;
 cudaStream_t stream, side;
 
@@ -52,6 +56,24 @@ cudaGraph_t captured(int factor, bool allocates) {
         cudaFreeAsync(own, stream);
     cudaStreamEndCapture(stream, &graph);
     return graph;
+}
+
+// The graph's memory outlives it, is freed, and comes back with its next launch.
+void reallocate() {
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    int *own;
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    cudaMallocAsync(&own, COUNT * sizeof(int), stream);
+    point<<<1, 1, 0, stream>>>((int **)values, own);
+    fill<<<1, COUNT, 0, stream>>>((int **)values);
+    cudaStreamEndCapture(stream, &graph);
+    cudaGraphInstantiate(&executable, graph);
+    for (int round = 0; round < 2; round++) {
+        cudaGraphLaunch(executable, stream);
+        cudaMemcpy(pinned, own, COUNT * sizeof(int), cudaMemcpyDeviceToHost);
+        printf("reallocated: %d %s\n", pinned[COUNT - 1], cudaGetErrorName(cudaFree(own)));
+    }
 }
 
 int main() {
@@ -97,6 +119,7 @@ int main() {
     cudaGraphExecNodeSetParams(executable, kernel, &general);
     show("changed again", executable);
 
+    reallocate();
     cudaFree(values);
     cudaFreeHost(pinned);
 }

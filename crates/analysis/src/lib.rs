@@ -1,6 +1,7 @@
 //! Names, control flow and data flow of PTX functions. Knows neither the CPU nor the GPU.
 
 mod bits;
+mod dominance;
 mod flow;
 mod joins;
 mod liveness;
@@ -8,6 +9,7 @@ mod names;
 mod spread;
 
 pub use bits::BitSet;
+pub use dominance::Dominance;
 pub use flow::{Layout, layout};
 pub use joins::joins;
 pub use liveness::{Effects, live_in};

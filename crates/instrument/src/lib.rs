@@ -12,6 +12,7 @@ mod flatten;
 mod operands;
 mod parts;
 mod provenance;
+mod repeats;
 mod variables;
 
 pub use access::Direction;

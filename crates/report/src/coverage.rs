@@ -10,9 +10,9 @@ pub struct Replayed {
     pub whole_launches: u64,
     pub sampled_launches: u64,
     pub blocks: u64,
-    /// Those of all checked launches outside graphs.
+    /// Those of all checked launches.
     pub launched_blocks: u64,
-    /// No launch of a graph is replayed.
+    /// The launches of graphs of which nothing was replayed.
     pub graph_launches: u64,
 }
 

@@ -46,6 +46,13 @@ impl Launch {
         Launch { chosen: Some(chosen.into()), ..self.clone() }
     }
 
+    /// As [`Launch::narrowed`], for blocks that take long: only the first and the last run.
+    pub fn narrowed_to_ends(&self) -> Launch {
+        let last = if self.kernel.program.communicates { self.turns().min(2) } else { self.turns() } - 1;
+        let ends = BTreeSet::from([0, last]).into_iter().map(|turn| turn..turn + 1);
+        Launch { chosen: Some(ends.collect()), ..self.clone() }
+    }
+
     pub fn running_blocks(&self) -> u64 {
         let turns = |chosen: &[Range<u64>]| chosen.iter().map(|run| run.end - run.start).sum::<u64>();
         self.chosen.as_deref().map_or(self.blocks(), |chosen| turns(chosen) * u64::from(self.cluster_size()))

@@ -97,7 +97,10 @@ pub fn free(call: &Call) -> Answer {
             let is_mistake =
                 |status| status == Status::INVALID_VALUE && !matches!(known, Some((Origin::Foreign, true)));
             call.forward().map_err(|status| if is_mistake(status) { invalid() } else { call.failed(status) })?;
-            state().allocations.remove_within(address, 1);
+            // It stays listed, since a graph's next launch brings its memory back unseen, at the same address.
+            if !is_ordered {
+                state().lose_track();
+            }
             return Ok(());
         }
         Some((origin, true)) if origin == wanted && is_ordered => Ok(()),

@@ -138,7 +138,9 @@ impl State {
     /// What an address is to a node now. A graph's own memory comes and goes unseen, so that keeps its bounds.
     fn object_for(&self, launch: &Launch, pointer: u64) -> Option<device::Object> {
         let is_kept = |own: &&device::Object| own.claim == device::Claim::None && own.holds(pointer);
-        launch.given.iter().find(is_kept).copied().or_else(|| self.allocations.live_object(pointer))
+        // Where one ends and the next begins, it is the next.
+        let kept = launch.given.iter().filter(is_kept).max_by_key(|own| own.base);
+        kept.copied().or_else(|| self.allocations.live_object(pointer))
     }
 
     fn has_stale_argument(&self, launch: &Launch) -> bool {

@@ -20,9 +20,10 @@ use crate::access::{CheckedAccess, Touches, touches};
 use crate::calls::{CallGraph, instructions};
 use crate::device::record_and_exit;
 use crate::flatten::flatten;
-use crate::provenance::Provenance;
-use crate::{Checked, Kernel, Site, SiteKind, Variable, Window, operands};
-use ptx::{Function, Instruction, Module, Space, Statement};
+use crate::provenance::{Bounds, Provenance};
+use crate::repeats::repeats;
+use crate::{Checked, Kernel, Root, Site, SiteKind, Variable, Window, operands};
+use ptx::{Function, Instruction, Module, Operand, Space, Statement};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 
@@ -72,6 +73,8 @@ struct Writer<'a> {
     floats: FxHashMap<&'a str, screen::Float>,
     /// It has stores that [`screen`] looks at.
     screens: bool,
+    /// The statements whose accesses an earlier check has covered.
+    repeats: FxHashSet<usize>,
     windows: Vec<Window>,
     sites: FxHashMap<Site, usize>,
     labels: usize,
@@ -103,6 +106,7 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
             hands_over: instructions(&flat).any(|(_, instruction)| control::may_poll(instruction)).then_some(false),
             floats: if around.screens_floats { screen::computed_floats(&flat) } else { FxHashMap::default() },
             screens: false,
+            repeats: repeats(&flat, |own| place_in_variable(&provenance, own)),
             windows: Vec::new(),
             sites: FxHashMap::default(),
             labels: 0,
@@ -141,6 +145,18 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
     (forms, skipped)
 }
 
+/// The address and any stride of a load or store in a variable. Those bounds never change, and a thread that fails a
+/// check against them ends, so one check holds for every repeat.
+fn place_in_variable<'a>(provenance: &Provenance, instruction: &'a Instruction) -> Vec<&'a Operand> {
+    let is_in_variable = |operand: &&Operand| matches!(operand, Operand::Address { base: Some(base), .. } if matches!(provenance.bounds(base), Bounds::Fixed(Root::Variable(_))));
+    let address = instruction.operands.iter().find(is_in_variable);
+    match instruction.opcode() {
+        "ld" | "st" | "ldmatrix" | "stmatrix" => address.into_iter().collect(),
+        "wmma" if address.is_some() => address.into_iter().chain(instruction.operands.get(2)).collect(),
+        _ => Vec::new(),
+    }
+}
+
 impl<'a> Writer<'a> {
     fn statements(&self) -> &'a [Statement] {
         self.function.body.as_deref().unwrap_or_default()
@@ -174,8 +190,10 @@ impl<'a> Writer<'a> {
                 }
                 Statement::Instruction(instruction) => {
                     self.screen(at);
-                    for access in self.checked_joint_accesses(instruction) {
-                        self.check_joint_access(at, instruction, access);
+                    if !self.repeats.contains(&at) {
+                        for access in self.checked_joint_accesses(instruction) {
+                            self.check_joint_access(at, instruction, access);
+                        }
                     }
                     if !self.control_transfer(at, instruction) {
                         self.copy(instruction);
@@ -206,7 +224,7 @@ impl<'a> Writer<'a> {
     /// The accesses of a statement that are not known to be good.
     fn accesses(&self, at: usize) -> Vec<CheckedAccess<'a>> {
         let Some(Touches::Checked(mut accesses)) = self.instruction(at).map(touches) else { return Vec::new() };
-        accesses.retain(|access| !self.is_settled(access));
+        accesses.retain(|access| !self.repeats.contains(&at) && !self.is_settled(access));
         accesses
     }
 

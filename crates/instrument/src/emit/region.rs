@@ -106,7 +106,7 @@ impl<'a> Writer<'a> {
 
     /// Writes a step that comes after a check and before the branch on it.
     fn run_ahead(&mut self, (at, instruction): (usize, &'a Instruction)) {
-        if self.needs_check(at) {
+        if self.needs_check(at) || self.repeats.contains(&at) {
             // Without a value for when it does not run, the result would hold its register from the function's start.
             self.clear_results(instruction);
             put!(self, "@!%cw_bad {instruction};");

@@ -68,6 +68,18 @@ fn is_astray(fault: &Fault, kernel: &Kernel) -> bool {
     }
 }
 
+/// The launch, and then fewer and fewer of its blocks. The first that ends in time counts.
+pub(super) fn attempts(whole: Launch) -> Vec<Launch> {
+    if whole.cooperative {
+        return vec![whole];
+    }
+    let is_small = whole.blocks().saturating_mul(crate::shape::volume(whole.block)) <= MOST_THREADS;
+    let fewer = [whole.narrowed(), whole.narrowed_to_ends()];
+    let mut all = Vec::from_iter(is_small.then_some(whole).into_iter().chain(fewer));
+    all.dedup_by_key(|launch| launch.running_blocks());
+    all
+}
+
 impl Replayer {
     /// Says whether the snapshot could be used.
     pub fn replay(&mut self, snapshot: &Snapshot, verdict: Verdict, read: Reader) -> bool {
@@ -124,7 +136,12 @@ impl Replayer {
     }
 
     /// `None` if there is nothing to do about it.
-    fn restore(&mut self, snapshot: &Snapshot, verdict: Verdict, read: Reader) -> Result<Option<Launch>, Reason> {
+    pub(super) fn restore(
+        &mut self,
+        snapshot: &Snapshot,
+        verdict: Verdict,
+        read: Reader,
+    ) -> Result<Option<Launch>, Reason> {
         let saves = self.runtime.findings.reporter.settings().saved_launches.is_some();
         if verdict == Verdict::Moot || verdict == Verdict::Faulted && !saves {
             return Ok(None);
@@ -169,9 +186,7 @@ impl Runtime {
     /// Gives the launch as it was run.
     fn run_again(&mut self, whole: Launch, context: &Context, clock: &mut Clock) -> Result<Launch, Reason> {
         let options = checks::Options { journal: true, ..self.options(&whole, true, context) };
-        let narrowed = Some(whole.narrowed()).filter(|own| own.running_blocks() < own.blocks() && !own.cooperative);
-        let is_small = whole.blocks().saturating_mul(crate::shape::volume(whole.block)) <= MOST_THREADS;
-        for launch in (is_small || narrowed.is_none()).then_some(whole).into_iter().chain(narrowed) {
+        for launch in attempts(whole) {
             let ran = Control::within(LONGEST_RUN, |control| checks::run(&launch, &mut self.memory, options, control));
             let Checked { outcome, .. } = &ran;
             match &outcome.stopped {

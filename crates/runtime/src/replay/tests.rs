@@ -52,14 +52,14 @@ impl Gpu {
         Buffer { allocation, is_fresh: self.fresh.remove(&base) }
     }
 
-    fn launch(&mut self, body: &str, [to, from]: [u64; 2], stream: u64) {
+    fn snapshot(&mut self, body: &str, [to, from]: [u64; 2], stream: u64) -> Snapshot {
         let text = format!(
             ".version 8.0\n.target sm_90\n.address_size 64\n.entry k(.param .u64 to, .param .u64 from) {{
             .reg .b32 %g, %b, %v; .reg .b64 %to, %from; .reg .pred %p; ld.param.u64 %to, [to]; ld.param.u64 %from, [from];
             mov.u32 %g, %tid.x; mov.u32 %b, %ctaid.x; mad.lo.u32 %g, %b, 256, %g;
             mad.wide.u32 %to, %g, 4, %to; mad.wide.u32 %from, %g, 4, %from; {body} }}"
         );
-        let snapshot = Snapshot {
+        Snapshot {
             ptx: Arc::new(ptx::parse(&text).unwrap()),
             kernel: "k".into(),
             shape: Shape { grid: [self.threads / 256, 1, 1], block: [256, 1, 1], ..Shape::default() },
@@ -70,7 +70,11 @@ impl Gpu {
             buffers: vec![self.buffer(A), self.buffer(B)],
             queue: Queue { stream, thread: 0 },
             call: self.call(),
-        };
+        }
+    }
+
+    fn launch(&mut self, body: &str, pointers: [u64; 2], stream: u64) {
+        let snapshot = self.snapshot(body, pointers, stream);
         self.replayer.replay(&snapshot, Verdict::Sound, &mut |_, _, piece| {
             piece.fill(1);
             true
@@ -124,6 +128,18 @@ fn a_large_launch_is_checked_at_its_ends_and_counted_as_a_part() {
     gpu.launch(&format!("setp.eq.u32 %p, %g, {last}; @%p st.global.u32 [%to+-1024], %g; {FILL}"), [A, A], 0);
     assert_eq!(gpu.found(), [Kind::DataRace]);
     assert_eq!(gpu.covered(), Replayed { sampled_launches: 3, blocks: 3 * 48, ..Replayed::default() });
+}
+
+#[test]
+fn a_launch_that_takes_too_long_is_tried_with_fewer_blocks_down_to_two() {
+    for (blocks, wanted) in
+        [(1, vec![1]), (2, vec![2]), (10, vec![10, 2]), (100, vec![100, 48, 2]), (1 << 15, vec![48, 2])]
+    {
+        let mut gpu = Gpu::new(&format!("attempts-{blocks}"), 256 * blocks);
+        let snapshot = gpu.snapshot(FILL, [A, A], 0);
+        let whole = gpu.replayer.restore(&snapshot, Verdict::Sound, &mut |_, _, _| true).unwrap().unwrap();
+        assert_eq!(Vec::from_iter(launches::attempts(whole).iter().map(|own| own.running_blocks())), wanted);
+    }
 }
 
 #[test]
