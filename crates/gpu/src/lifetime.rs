@@ -101,7 +101,7 @@ extern "C" fn crashed(signal: c_int, info: *mut siginfo_t, context: *mut ucontex
     // SAFETY: these are the handler's own arguments, and errno is the thread's own.
     let (thread, errno) = unsafe { (Interrupted::new(info, context), *libc::__errno_location()) };
     let (address, write) = (thread.address(), thread.is_write());
-    if watch::touch(address..address.saturating_add(1), write) {
+    if !is_forked() && watch::touch(address..address.saturating_add(1), write) {
         // SAFETY: as above.
         unsafe { *libc::__errno_location() = errno };
         return;

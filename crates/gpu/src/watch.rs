@@ -154,7 +154,8 @@ struct SystemCalls;
 
 impl process::io::Guard for SystemCalls {
     fn is_active(&self) -> bool {
-        IS_ACTIVE.load(Relaxed)
+        // A child may have been left with the lock taken.
+        IS_ACTIVE.load(Relaxed) && !lifetime::is_forked()
     }
 
     fn access(&self, buffers: Vec<Range<u64>>, writes: bool, call: &mut dyn FnMut()) {

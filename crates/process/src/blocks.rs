@@ -31,15 +31,39 @@ fn noted_like(base: u64) -> &'static AtomicU32 {
     &NOTED[(base >> 4) as usize % NOTED.len()]
 }
 
-// A bare flag rather than a mutex, since `fork` takes it in one function and releases it in another.
-extern "C" fn lock() {
+/// The id of the process, while it forks and until the child has seen to the lock. Otherwise 0.
+static FORKING: AtomicU32 = AtomicU32::new(0);
+
+// `fork` must not hold the lock: other libraries' handlers allocate, or wait for threads that do, as OpenBLAS's does. So it
+// is a bare flag, which a child can take from a thread that it does not have.
+fn lock() {
     while LOCKED.swap(true, Ordering::Acquire) {
+        // Another library's handler may come here in the child before ours has run.
+        if ![0, std::process::id()].contains(&FORKING.load(Ordering::Relaxed)) {
+            after_fork_in_child();
+        }
         std::thread::yield_now();
     }
 }
 
-extern "C" fn unlock() {
+fn unlock() {
     LOCKED.store(false, Ordering::Release);
+}
+
+extern "C" fn before_fork() {
+    FORKING.store(std::process::id(), Ordering::Relaxed);
+}
+
+extern "C" fn after_fork_in_parent() {
+    FORKING.store(0, Ordering::Relaxed);
+}
+
+extern "C" fn after_fork_in_child() {
+    if FORKING.swap(0, Ordering::Relaxed) != 0 && LOCKED.load(Ordering::Acquire) {
+        // SAFETY: this is the only thread. The old map may be half changed, so it is not even dropped.
+        unsafe { (&raw mut BLOCKS).write(BTreeMap::new()) };
+        unlock();
+    }
 }
 
 fn with_blocks<T>(use_them: impl FnOnce(&mut BTreeMap<u64, Block>) -> T) -> Option<T> {
@@ -56,8 +80,8 @@ fn with_blocks<T>(use_them: impl FnOnce(&mut BTreeMap<u64, Block>) -> T) -> Opti
 /// Notes blocks from now on. Until then the hooks only pass calls on.
 pub fn track() {
     if !TRACKING.swap(true, Ordering::Relaxed) {
-        // SAFETY: the handlers only take and release the lock.
-        unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) };
+        // SAFETY: the handlers wait for nothing.
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork_in_parent), Some(after_fork_in_child)) };
     }
 }
 
@@ -114,9 +138,42 @@ pub(crate) fn is_claimed(address: u64) -> bool {
 
 #[cfg(test)]
 mod tests {
+    extern "C" fn allocate() {
+        // SAFETY: the block is only freed.
+        unsafe { libc::free(std::hint::black_box(libc::malloc(1000))) };
+    }
+
+    /// After another library has registered handlers of `fork` that allocate.
+    fn track() {
+        static REGISTERED: std::sync::Once = std::sync::Once::new();
+        // SAFETY: glibc allows `malloc` in all three.
+        REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(Some(allocate), Some(allocate), Some(allocate)) });
+        super::track();
+    }
+
+    #[test]
+    fn a_fork_gets_through_while_handlers_and_other_threads_allocate() {
+        track();
+        let forks = std::thread::spawn(|| {
+            // SAFETY: the child only allocates and ends.
+            (0..200).all(|_| unsafe {
+                let (child, mut status) = (libc::fork(), -1);
+                if child == 0 {
+                    allocate();
+                    libc::_exit(0);
+                }
+                libc::waitpid(child, &mut status, 0) == child && status == 0
+            })
+        });
+        while !forks.is_finished() {
+            allocate();
+        }
+        assert!(forks.join().unwrap());
+    }
+
     #[test]
     fn a_block_is_known_to_the_byte_until_it_is_freed() {
-        super::track();
+        track();
         // SAFETY: the block is only freed.
         let base = std::hint::black_box(unsafe { libc::calloc(3, 33_331) }) as u64;
         assert_eq!(super::find(base + 99_992).map(|block| (block.base, block.size)), Some((base, 99_993)));
