@@ -9,7 +9,7 @@ use crate::graphs::{Clones, Graphs};
 use crate::launches::{Launch, Launches};
 use crate::lifetime;
 use crate::modules::{Handle, Kernel, Module, Modules, Resolved, is_vendors};
-use crate::replays::{Copy, Pending, Replays, Submitted};
+use crate::replays::{BufferCopy, Pending, Replays, Submitted};
 use model::{Allocation, HostCall, MemoryKind};
 use report::{Cause, Event, Incomplete, Reporter};
 use runtime::replay::Queue;
@@ -168,7 +168,7 @@ impl State {
         launch.heard = self.findings.reporter.launch(&launch.kernel.name);
         self.start_replays();
         let pending = queue.and_then(|queue| {
-            self.take_snapshot(&launch, queue, |Copy { to, from, bytes }| {
+            self.take_snapshot(&launch, queue, |BufferCopy { to, from, bytes }| {
                 cu!(cuMemcpyAsync(to, from, bytes, queue.stream))
             })
         });
@@ -248,7 +248,7 @@ impl State {
         &mut self,
         launch: &Launch,
         queue: Queue,
-        enqueue: impl FnMut(Copy) -> Answer,
+        enqueue: impl FnMut(BufferCopy) -> Answer,
     ) -> Option<Pending> {
         let replays = self.replays.as_mut()?.as_mut().ok().filter(|own| own.context == launch.context)?;
         let pending =

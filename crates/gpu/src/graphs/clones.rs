@@ -6,7 +6,7 @@
 use super::nodes::{self, Kind, Node};
 use crate::driver::{Answer, Argument, cu, current_context, get, mark};
 use crate::launches::Launch;
-use crate::replays::{Copy, Pending, Submitted};
+use crate::replays::{BufferCopy, Pending, Submitted};
 use crate::state::State;
 use crate::transfers::{Description, Manner, Moved};
 use crate::watch;
@@ -53,6 +53,11 @@ impl Clones {
         }
     }
 
+    /// Whatever had this handle before has gone with its context.
+    pub(super) fn start_afresh(&mut self, executable: u64) {
+        self.standbys.remove(&executable);
+    }
+
     pub fn bar(&mut self, executable: u64) {
         self.standbys.entry(executable).or_default().is_barred = true;
         self.discard(executable);
@@ -78,7 +83,7 @@ impl Clones {
 }
 
 /// Has `copy` made after all that a kernel's node depends on, and before the kernel.
-fn put_before(kernel: &Node, copy: Copy) -> Answer {
+fn put_before(kernel: &Node, copy: BufferCopy) -> Answer {
     let (after, parameters) = (kernel.dependencies.as_slice(), Description::linear(copy.to, copy.from, copy.bytes));
     let list = if after.is_empty() { 0 } else { after.word() };
     let added = get!(cuGraphAddMemcpyNode(kernel.graph, list, after.len() as u64, &parameters, current_context()))?;

@@ -118,6 +118,7 @@ impl State {
     }
 
     pub fn instantiated(&mut self, executable: u64, graph: u64) {
+        self.clones.start_afresh(executable);
         let found = self.survey(graph);
         self.graphs.executables.insert(executable, found);
         self.keep_clone(executable, graph);

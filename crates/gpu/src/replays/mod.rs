@@ -5,7 +5,7 @@ mod budget;
 mod snapshots;
 mod worker;
 
-pub use snapshots::{Copy, Pending, Submitted};
+pub use snapshots::{BufferCopy, Pending, Submitted};
 
 use crate::driver::{Answer, Unrestricted, current_context};
 use crate::watch;

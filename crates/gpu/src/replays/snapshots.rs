@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 const MOST_UNNAMED_BUFFERS: usize = 256;
 
 /// One buffer on its way into a snapshot.
-pub struct Copy {
+pub struct BufferCopy {
     pub to: u64,
     pub from: u64,
     pub bytes: u64,
@@ -102,7 +102,7 @@ impl Replays {
         launch: &Launch,
         queue: Queue,
         (all, context): (&Allocations, &Context),
-        enqueue: impl FnMut(Copy) -> Answer,
+        enqueue: impl FnMut(BufferCopy) -> Answer,
     ) -> Pending {
         let reach = self.reach(launch, all, context);
         let is_shared = |held: &&Held| matches!(held.allocation.kind, MemoryKind::Pinned | MemoryKind::Managed);
@@ -116,7 +116,7 @@ impl Replays {
         }
         let mut taken = self.allows(launch, &reach).then(|| self.take(launch, queue, reach, (all, context))).flatten();
         if let Some(Taken { buffers, copies, is_copied, .. }) = &mut taken {
-            let copy = |(own, &to): (&Allocation, _)| Copy { to, from: own.base, bytes: own.size };
+            let copy = |(own, &to): (&Allocation, _)| BufferCopy { to, from: own.base, bytes: own.size };
             let all = buffers.iter().zip(&copies.addresses).map(copy);
             *is_copied = all.filter(|copy| copy.bytes != 0).try_for_each(enqueue).is_ok();
         }
