@@ -128,6 +128,8 @@ impl Moved {
 #[derive(Clone, Copy)]
 struct Known<'a> {
     allocation: &'a Allocation,
+    /// Not so registered memory, whose ends share their pages with other things, perhaps malloc's own.
+    has_own_pages: bool,
     end: End,
 }
 
@@ -147,7 +149,8 @@ impl State {
         }
         let known = |side: Side| {
             let end = *moved.ends.iter().find(|end| end.side == side)?;
-            Some(Known { allocation: &self.allocations.near(end.address)?.allocation, end })
+            let held = self.allocations.near(end.address)?;
+            Some(Known { allocation: &held.allocation, has_own_pages: held.is_padded(), end })
         };
         let (to, from, is_fill) = (known(Side::Destination), known(Side::Source), moved.is_fill);
         let is_on_device = |end: Option<Known>| end.is_some_and(|own| own.allocation.kind == MemoryKind::Device);
@@ -176,12 +179,10 @@ impl State {
         replays.tell(Step::Transfer(Box::new(transfer), queue, place));
 
         let pinned = to.into_iter().chain(from).find(|own| own.allocation.kind == MemoryKind::Pinned);
-        if let Some(Known { allocation, end }) = pinned.filter(|_| !waits) {
-            // The ends of registered memory share their pages with other things, perhaps malloc's own.
-            let has_own_pages = self.allocations.near(end.address).is_some_and(|held| held.is_padded());
-            if !(has_own_pages && watch::begin(allocation.base, end, queue)) {
-                self.name_unwatched_host();
-            }
+        if let Some(Known { allocation, has_own_pages, end }) = pinned.filter(|_| !waits)
+            && !(has_own_pages && watch::begin(allocation.base, end, queue))
+        {
+            self.name_unwatched_host();
         }
     }
 }

@@ -7,12 +7,12 @@ use crate::lifetime;
 use crate::transfers::End;
 use model::{HostStack, Side};
 use runtime::replay::{Queue, Step};
-use runtime::{LEGACY_STREAM, PAGE, Protection};
+use runtime::{LEGACY_STREAM, Protection, common, pages_of};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Changing protections takes about as long as a small copy, so only the first copies are watched, and each at its ends.
+/// Each change of protection is a system call, so only the first copies are watched, and each at its ends.
 const MOST_COPIES: usize = 256;
 const BYTES_AT_EACH_END: u64 = 64 << 10;
 
@@ -55,14 +55,6 @@ static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 /// Nothing that holds this touches the program's memory, so a fault's handler can take it.
 fn lock() -> MutexGuard<'static, Watch> {
     WATCH.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn pages_of(bytes: Range<u64>) -> Range<u64> {
-    bytes.start / PAGE * PAGE..bytes.end.next_multiple_of(PAGE)
-}
-
-fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
-    one.start < other.end && other.start < one.end
 }
 
 fn is_legacy(queue: Queue) -> bool {
@@ -133,11 +125,12 @@ pub fn follow(step: &Step) {
 pub fn touch(bytes: Range<u64>, writes: bool) -> bool {
     let watch = lock();
     let (pages, mut is_known) = (pages_of(bytes.clone()), false);
-    for own in watch.known.iter().map(|own| pages_of(own.bytes())).filter(|own| overlap(own, &pages)) {
-        process::protect(own.start.max(pages.start)..own.end.min(pages.end), Protection::Open);
+    for touched in watch.known.iter().filter_map(|own| common(&pages_of(own.bytes()), &pages)) {
+        process::protect(touched, Protection::Open);
         is_known = true;
     }
-    let opposes = |own: &&Watched| (writes || own.end.side == Side::Destination) && overlap(&own.bytes(), &bytes);
+    let opposes =
+        |own: &&Watched| (writes || own.end.side == Side::Destination) && common(&own.bytes(), &bytes).is_some();
     let opposed = watch.current.iter().find(opposes).cloned();
     drop(watch);
     if let Some(Watched { base, end, .. }) = opposed {

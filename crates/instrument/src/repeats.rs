@@ -7,7 +7,7 @@ use analysis::Dominance;
 use ptx::{Function, Instruction, Operand, Statement};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// So many earlier ones are kept of each access. More would only serve code with many arms.
+/// An access is compared with so many earlier ones like it. More would only serve code with many arms.
 const CANDIDATES: usize = 4;
 
 /// A statement that may leave the function is taken to go on too, which only adds paths.

@@ -75,6 +75,7 @@ pub use memory::PointerInfo;
 pub use model::Protection;
 pub use module::{Code, Twins, Unusable};
 pub use operators::{Operand, Operator};
+pub use ranges::{common, pages_of};
 pub use saved::save_launch;
 pub use shadows::Fate;
 pub use shape::Shape;

@@ -1,5 +1,6 @@
 //! Sets of bytes, as sorted ranges that do not touch.
 
+use crate::PAGE;
 pub use model::merged;
 use std::ops::Range;
 
@@ -7,6 +8,15 @@ pub type Ranges = Vec<Range<u64>>;
 
 pub fn single(range: Range<u64>) -> Ranges {
     vec![range]
+}
+
+/// The whole pages that hold these bytes.
+pub fn pages_of(bytes: Range<u64>) -> Range<u64> {
+    bytes.start / PAGE * PAGE..bytes.end.next_multiple_of(PAGE)
+}
+
+pub fn common(one: &Range<u64>, other: &Range<u64>) -> Option<Range<u64>> {
+    Some(one.start.max(other.start)..one.end.min(other.end)).filter(|both| !both.is_empty())
 }
 
 pub fn first_overlap(left: &[Range<u64>], right: &[Range<u64>]) -> Option<Range<u64>> {

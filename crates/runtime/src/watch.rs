@@ -6,7 +6,7 @@
 use crate::clock::Clock;
 use crate::ledger::Ledger;
 use crate::races::{Pending, Strength};
-use crate::ranges::{self, Ranges};
+use crate::ranges::{self, Ranges, common, pages_of};
 use crate::work::Context;
 use crate::{Host, PAGE, Protection};
 use emulator::Object;
@@ -49,14 +49,6 @@ struct Watched {
     protected: RangeMap<u64, Protection>,
     /// The pages whose protection has to be worked out again.
     outdated: Ranges,
-}
-
-fn pages_of(bytes: Range<u64>) -> Range<u64> {
-    bytes.start / PAGE * PAGE..bytes.end.next_multiple_of(PAGE)
-}
-
-fn common(one: &Range<u64>, other: &Range<u64>) -> Option<Range<u64>> {
-    Some(one.start.max(other.start)..one.end.min(other.end)).filter(|both| !both.is_empty())
 }
 
 fn runs_of(pending: &Pending) -> impl Iterator<Item = Range<u64>> {

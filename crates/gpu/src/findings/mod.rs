@@ -25,14 +25,13 @@ pub struct Findings {
     pub explainer: Explainer,
     twins: Twins,
     knows_own_sources: bool,
-    has_named_host: bool,
     gaps: FxHashSet<String>,
 }
 
 impl Findings {
     pub fn new(reporter: &'static Reporter) -> Self {
         let (explainer, twins, gaps) = Default::default();
-        Findings { reporter, explainer, twins, knows_own_sources: false, has_named_host: false, gaps }
+        Findings { reporter, explainer, twins, knows_own_sources: false, gaps }
     }
 
     /// The runtime loads a module when it is first used, which may be after a mistake in the same source file.
@@ -93,11 +92,10 @@ impl State {
 
     /// The GPU is using memory that it shares with the host, and [`crate::watch`] does not cover that.
     pub fn name_unwatched_host(&mut self) {
-        if self.findings.reporter.wants(Kind::StreamRace) && !std::mem::replace(&mut self.findings.has_named_host, true)
-        {
+        if self.findings.reporter.wants(Kind::StreamRace) {
             let what =
                 "whether the host touches managed or pinned memory while the GPU uses it; the emulator checks that";
-            self.findings.reporter.send(report::Event::BlindSpot(what.into()));
+            self.blind_spot(what.into());
         }
     }
 

@@ -11,7 +11,7 @@ const SHAPES_PER_KERNEL: usize = 4;
 const MORE_LAUNCHES: u32 = 256;
 const MORE_BYTES: u64 = 256 << 20;
 const SMALL_BYTES: u64 = 16 << 20;
-/// So are so many launches with a tensor map that describes more than a live allocation.
+/// So many more are replayed because a tensor map of theirs describes more than a live allocation.
 const SUSPECT_LAUNCHES: u32 = 32;
 /// How far `--replay-around` reaches on each side.
 const AROUND: u32 = 32;

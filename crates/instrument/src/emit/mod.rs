@@ -148,7 +148,10 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
 /// The address and any stride of a load or store in a variable. Those bounds never change, and a thread that fails a
 /// check against them ends, so one check holds for every repeat.
 fn place_in_variable<'a>(provenance: &Provenance, instruction: &'a Instruction) -> Vec<&'a Operand> {
-    let is_in_variable = |operand: &&Operand| matches!(operand, Operand::Address { base: Some(base), .. } if matches!(provenance.bounds(base), Bounds::Fixed(Root::Variable(_))));
+    let is_in_variable = |operand: &&Operand| {
+        let Operand::Address { base: Some(base), .. } = operand else { return false };
+        matches!(provenance.bounds(base), Bounds::Fixed(Root::Variable(_)))
+    };
     let address = instruction.operands.iter().find(is_in_variable);
     match instruction.opcode() {
         "ld" | "st" | "ldmatrix" | "stmatrix" => address.into_iter().collect(),
