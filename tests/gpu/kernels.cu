@@ -31,6 +31,37 @@ KERNEL(gather) {
     out[ID] = in[first] + in[second - step]; //~ out-of-bounds
 }
 
+// The guards keep the later reads of most threads from being made, and those would be out of bounds.
+KERNEL(run_of_guards) {
+    int sum = 0;
+    for (int k = 0; k < 4; k++)
+        if (ID + 20 * k < 64 + step * (k == 2))
+            sum += in[ID + 20 * k] * in[ID]; //~ out-of-bounds
+    out[ID] = sum;
+}
+
+// The second address depends on whether the first `if` was entered, and the third guard on what it has loaded.
+KERNEL(dependent_guards) {
+    int next = ID + 64, last = 0;
+    if (ID % 2 == 0) {
+        next = 62 - ID;
+        last = in[ID];
+    }
+    if (ID % 4 == 0)
+        out[ID] = in[next + 2 * step]; //~ out-of-bounds
+    if (last > 40)
+        out[ID + 1] = in[ID - 42];
+}
+
+KERNEL(guarded_stores) {
+    __shared__ int tile[80];
+    for (int k = 0; k < 3; k++)
+        if (threadIdx.x + 32 * k < 80 + step)
+            tile[threadIdx.x + 32 * k] = in[threadIdx.x + k]; //~ out-of-bounds
+    __syncthreads();
+    out[ID] = tile[ID + 16];
+}
+
 KERNEL(chosen_argument) {
     const int *from = in[ID] % 2 ? in : out;
     out[ID] = from[ID + step * 64] + 1; //~ out-of-bounds
@@ -234,6 +265,7 @@ const struct {
     ENTRY(past_heap_block),  ENTRY(freed_heap_block),  ENTRY(inner_free),       ENTRY(async_copy),
     ENTRY(failed_assertion), ENTRY(deep_recursion),    ENTRY(fault_under_lock), ENTRY(last_row_of_tile),
     ENTRY(shared_tile),      ENTRY(matrix_rows),       ENTRY(bulk_load),        ENTRY(bulk_store),
+    ENTRY(run_of_guards),    ENTRY(dependent_guards),  ENTRY(guarded_stores),
 };
 
 int main(int argc, char **argv) {

@@ -17,6 +17,8 @@ pub struct CheckedAccess<'a> {
     pub space: Option<Space>,
     /// A register or variable, or "0".
     pub base: &'a str,
+    /// Where the check finds the value of `base`. That is another register if it has been worked out ahead.
+    pub held_in: &'a str,
     pub offset: i64,
     /// Also the alignment that it needs.
     pub bytes: u32,
@@ -24,6 +26,12 @@ pub struct CheckedAccess<'a> {
     pub fewer: Option<&'a Operand>,
     /// `%cw_further` is added to its address.
     pub is_further: bool,
+}
+
+impl<'a> CheckedAccess<'a> {
+    pub fn new(direction: Direction, space: Option<Space>, base: &'a str, offset: i64, bytes: u32) -> Self {
+        CheckedAccess { direction, space, base, held_in: base, offset, bytes, fewer: None, is_further: false }
+    }
 }
 
 pub enum Touches<'a> {
@@ -40,8 +48,7 @@ pub fn space_of(instruction: &Instruction) -> Option<Space> {
 pub fn touches(instruction: &Instruction) -> Touches<'_> {
     let at = |index: usize, direction, space, bytes| match instruction.operands.get(index)? {
         Operand::Address { base, offset } => {
-            let base = base.as_deref().unwrap_or("0");
-            Some(CheckedAccess { direction, space, base, offset: *offset, bytes, fewer: None, is_further: false })
+            Some(CheckedAccess::new(direction, space, base.as_deref().unwrap_or("0"), *offset, bytes))
         }
         _ => None,
     };

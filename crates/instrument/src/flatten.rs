@@ -1,7 +1,8 @@
 //! Removes nested scopes, so that code can be copied to the end of its function.
 
+use crate::operands::rename_in;
 use analysis::{Binding, Names};
-use ptx::{Function, Operand, Statement};
+use ptx::{Function, Statement};
 
 /// The same function with unique names and no braces. Statements keep their places.
 pub fn flatten(function: &Function) -> Function {
@@ -49,16 +50,4 @@ pub fn flatten(function: &Function) -> Function {
         }
     }
     flat
-}
-
-fn rename_in(operand: &mut Operand, rename: &mut impl FnMut(&mut String)) {
-    match operand {
-        Operand::Name(name) | Operand::Not(name) | Operand::Negated(name) | Operand::Offset(name, _) => rename(name),
-        Operand::Address { base, .. } => base.iter_mut().for_each(rename),
-        Operand::Pair(first, second) => [first, second].into_iter().for_each(|part| rename_in(part, rename)),
-        Operand::Vector(items) | Operand::List(items) | Operand::Indexed(items) => {
-            items.iter_mut().for_each(|item| rename_in(item, rename));
-        }
-        Operand::Number(_) => {}
-    }
 }

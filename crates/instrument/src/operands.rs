@@ -43,3 +43,15 @@ pub fn read(instruction: &Instruction) -> Vec<&str> {
     instruction.operands[result_count(instruction)..].iter().for_each(|operand| collect(operand, &mut names));
     names
 }
+
+pub fn rename_in(operand: &mut Operand, rename: &mut impl FnMut(&mut String)) {
+    match operand {
+        Operand::Name(name) | Operand::Not(name) | Operand::Negated(name) | Operand::Offset(name, _) => rename(name),
+        Operand::Address { base, .. } => base.iter_mut().for_each(rename),
+        Operand::Pair(first, second) => [first, second].into_iter().for_each(|part| rename_in(part, rename)),
+        Operand::Vector(items) | Operand::List(items) | Operand::Indexed(items) => {
+            items.iter_mut().for_each(|item| rename_in(item, rename));
+        }
+        Operand::Number(_) => {}
+    }
+}

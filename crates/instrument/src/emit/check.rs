@@ -5,7 +5,8 @@ use crate::access::CheckedAccess;
 use crate::device::code_of;
 use crate::provenance::Bounds;
 use crate::{Root, SiteKind, Window};
-use ptx::{Guard, Instruction, Operand, Space};
+use ptx::{Guard, Instruction, Operand, Space, Statement};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// Offsets further apart than this are checked separately, which keeps the sums in 32 bits.
@@ -27,7 +28,7 @@ impl<'a> Group<'a> {
     /// Takes in another group if one check can cover both.
     pub fn absorb(&mut self, other: &Group<'a>) -> bool {
         let (mine, theirs) = (self.widest, other.widest);
-        let fits = (mine.base, mine.space, self.guard) == (theirs.base, theirs.space, other.guard)
+        let fits = (mine.held_in, mine.space, self.guard) == (theirs.held_in, theirs.space, other.guard)
             && mine.offset.abs_diff(theirs.offset) < WIDEST_GROUP as u64
             && mine.offset.abs_diff(theirs.offset) % u64::from(mine.bytes.min(theirs.bytes)) == 0;
         if fits {
@@ -68,8 +69,8 @@ impl<'a> Writer<'a> {
     }
 
     fn base_plus(&mut self, access: &CheckedAccess, offset: i64) {
-        let base = access.base;
-        match (self.provenance.bits(base), self.provenance.bounds(base)) {
+        let base = access.held_in;
+        match (self.provenance.bits(access.base), self.provenance.bounds(access.base)) {
             (Some(32), _) => return put!(self, "add.s32 %cw_n, {base}, {}; cvt.u64.u32 %cw_a, %cw_n;", offset as i32),
             (None, Bounds::Fixed(Root::Variable(index))) if access.space.is_none() => {
                 self.variable_start(index, None, "%cw_a");
@@ -170,8 +171,34 @@ impl<'a> Writer<'a> {
         put!(self, "{}", if first { "mov.pred %cw_bad, %cw_p;" } else { "or.pred %cw_bad, %cw_bad, %cw_p;" });
     }
 
+    /// Writes these statements again, with each access checked on its own. `entries` are labels to put before some.
+    pub(super) fn slow_copies(&mut self, run: Range<usize>, entries: &FxHashMap<usize, String>, rejoin: &str) {
+        let (fault, start) = (self.label(), self.out.len());
+        for at in run.clone() {
+            entries.get(&at).iter().for_each(|entry| put!(self, "{entry}:"));
+            match &self.statements()[at] {
+                // A run's branches stay within it.
+                Statement::Instruction(branch) if branch.opcode() == "bra" => put!(self, "{branch}_slow;"),
+                Statement::Label(name) => put!(self, "{name}_slow:"),
+                Statement::Instruction(instruction) if self.needs_check(at) => self.slow_copy(at, instruction, &fault),
+                Statement::Instruction(instruction) => self.copy(instruction),
+                _ => {}
+            }
+        }
+        // Code that never comes back lets the GPU run the fast copy without preparing to reconverge.
+        if run.into_iter().all(|at| self.is_checked_exactly(at)) {
+            put!(self, "exit;")
+        } else {
+            put!(self, "bra {rejoin};")
+        }
+        if self.out[start..].contains(&format!("bra {fault};")) {
+            put!(self, "{fault}:");
+            self.record_and_exit();
+        }
+    }
+
     /// Writes an instruction so that it runs only if its accesses are good. Otherwise it may go to `fault`.
-    pub(super) fn slow_copy(&mut self, at: usize, instruction: &'a Instruction, fault: &str) {
+    fn slow_copy(&mut self, at: usize, instruction: &'a Instruction, fault: &str) {
         let after = self.skip_unless_guard(instruction);
         for access in self.accesses(at) {
             self.slow_check(at, &access, fault);
@@ -216,7 +243,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Whether the fast check of a statement fails only for a bad access.
-    pub(super) fn is_checked_exactly(&self, at: usize) -> bool {
+    fn is_checked_exactly(&self, at: usize) -> bool {
         self.accesses(at).iter().all(|access| self.is_exact(access))
     }
 

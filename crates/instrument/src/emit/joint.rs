@@ -30,7 +30,7 @@ enum Form<'a> {
 
 fn access_at(operand: &Operand, direction: Direction, space: Option<Space>, bytes: u32) -> Option<CheckedAccess<'_>> {
     let Operand::Address { base: Some(base), offset } = operand else { return None };
-    Some(CheckedAccess { direction, space, base, offset: *offset, bytes, fewer: None, is_further: false })
+    Some(CheckedAccess::new(direction, space, base, *offset, bytes))
 }
 
 /// The source and the destination of a bulk copy that has no tensor map.

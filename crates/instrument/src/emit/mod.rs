@@ -9,6 +9,7 @@ macro_rules! put {
     }};
 }
 
+mod ahead;
 mod bounds;
 mod check;
 mod control;
@@ -75,6 +76,7 @@ struct Writer<'a> {
     screens: bool,
     /// The statements whose accesses an earlier check has covered.
     repeats: FxHashSet<usize>,
+    label_uses: FxHashMap<&'a str, usize>,
     windows: Vec<Window>,
     sites: FxHashMap<Site, usize>,
     labels: usize,
@@ -107,6 +109,7 @@ pub fn function(around: &Surroundings, index: usize, checked: &mut Checked) -> (
             floats: if around.screens_floats { screen::computed_floats(&flat) } else { FxHashMap::default() },
             screens: false,
             repeats: repeats(&flat, |own| place_in_variable(&provenance, own)),
+            label_uses: ahead::label_uses(&flat),
             windows: Vec::new(),
             sites: FxHashMap::default(),
             labels: 0,
@@ -184,6 +187,10 @@ impl<'a> Writer<'a> {
             }
             if let Some(&call) = calls.get(&at) {
                 self.before_arguments(call);
+            }
+            if let Some(end) = self.run_of_ifs(at) {
+                at = end;
+                continue;
             }
             match &statements[at] {
                 Statement::Instruction(_) if self.needs_check(at) => at = self.region(at) - 1,

@@ -39,7 +39,7 @@ impl<'a> Writer<'a> {
                 }
                 let entry = self.label();
                 put!(self, "@%cw_bad bra {entry};");
-                entries.insert(first, entry);
+                entries.insert(steps[first].0, entry);
             }
             self.screen(steps[step].0);
             self.copy(steps[step].1);
@@ -47,23 +47,7 @@ impl<'a> Writer<'a> {
         }
         let rejoin = self.label();
         put!(self, "{rejoin}:");
-        self.in_cold(|this| {
-            let (fault, start) = (this.label(), this.out.len());
-            for (step, &(at, instruction)) in steps.iter().enumerate() {
-                entries.get(&step).iter().for_each(|entry| put!(this, "{entry}:"));
-                if this.needs_check(at) { this.slow_copy(at, instruction, &fault) } else { this.copy(instruction) }
-            }
-            // Code that never comes back lets the GPU run the fast copy without preparing to reconverge.
-            if steps.iter().all(|&(at, _)| this.is_checked_exactly(at)) {
-                put!(this, "exit;")
-            } else {
-                put!(this, "bra {rejoin};")
-            }
-            if this.out[start..].contains(&format!("bra {fault};")) {
-                put!(this, "{fault}:");
-                this.record_and_exit();
-            }
-        });
+        self.in_cold(|this| this.slow_copies(start..last + 1, &entries, &rejoin));
         last + 1
     }
 
