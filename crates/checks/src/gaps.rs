@@ -72,6 +72,16 @@ pub fn undecided_race(earlier: &Operation, later: &Operation) -> Incomplete {
         .remedy("order the two with a stream or an event, or give each its own allocation")
 }
 
+/// Completes "not checked: ".
+pub fn leftover(kernel: &str, parameter: &str, missed: u64, elements: u64) -> String {
+    format!(
+        "whether it matters that `{}` left {} of {} in `{parameter}` unwritten; the emulator follows them through later work",
+        kernel_name(kernel),
+        words::number(missed),
+        words::count(elements, "element")
+    )
+}
+
 fn after_fault(what: String) -> Incomplete {
     Incomplete::new(Cause::Setup, what).remedy("mend that fault, or stop hiding it, and run again")
 }

@@ -28,7 +28,7 @@ pub use explain::why::{History, Inquiry};
 pub use explain::words::kernel_name;
 pub use explain::{LaunchContext, Process};
 pub use findings::{Explainer, Held, Told};
-pub use gaps::{BlindSpot, hidden_faults, skipped_graph, skipped_launch, undecided_race};
+pub use gaps::{BlindSpot, hidden_faults, leftover, skipped_graph, skipped_launch, undecided_race};
 pub use inner::Preview;
 pub use options::{Checked, Footprinted, Options, Touched};
 pub use race::{Attempts, run};

@@ -3,6 +3,7 @@
 
 use crate::allocations::Allocations;
 use crate::driver::{Answer, Argument, cu, device_attribute, get};
+use crate::indexes::IndexScreen;
 use crate::modules::Module;
 use crate::peek;
 use instrument::device::{self, Control, FirstNan, Record};
@@ -33,6 +34,7 @@ pub struct Context {
     stack_widened: bool,
     /// What every call answers once a kernel has faulted.
     pub sticky: Option<Status>,
+    pub index_screen: Option<IndexScreen>,
 }
 
 /// How any thread learns that a kernel has faulted.
@@ -64,6 +66,7 @@ impl Context {
             stack: get!(cuCtxGetLimit(STACK_SIZE))?,
             stack_widened: false,
             sticky: None,
+            index_screen: None,
         };
         context.control_at = context.zeroed(device::CONTROL_BYTES)?;
         context.control.records = context.zeroed(device::MOST_RECORDS * device::RECORD_BYTES)?;

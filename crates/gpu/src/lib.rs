@@ -11,6 +11,7 @@ mod contexts;
 mod driver;
 mod findings;
 mod graphs;
+mod indexes;
 mod intercept;
 mod launches;
 mod lifetime;

@@ -1,8 +1,9 @@
 //! What cuwhy's Python package calls, through ctypes.
 #![allow(unsafe_code)]
 
+use crate::indexes::Indexing;
 use crate::{lifetime, peek};
-use model::{HostCall, Passed, Words};
+use model::{HostCall, HostStack, Passed, Words};
 use std::cell::RefCell;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -48,6 +49,15 @@ impl Words for Request {
     }
 }
 
+impl Request {
+    fn indexing(&mut self) -> Result<(u64, Indexing), Infallible> {
+        let call = HostCall::new(self.name()?, HostStack::Script(process::python::frames().unwrap_or_default()));
+        let (stream, indexes, indexed, axis) = (self.word()?, self.tensor()?, self.tensor()?, self.word()?);
+        let [least, size, ignored] = [self.word()?, self.word()?, self.word()?].map(u64::cast_signed);
+        Ok((stream, Indexing { call, indexes, indexed, axis, allowed: least..size, ignored }))
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn cuwhy_expect_pytorch() {
     HAS_TENSORS.store(true, Relaxed);
@@ -59,6 +69,13 @@ extern "C" fn cuwhy_describe_launches(words: u64) -> runtime::Status {
     let Ok(passed) = Request(words + 8).passed();
     PASSED.set(passed.map(Arc::new));
     runtime::Status::SUCCESS
+}
+
+/// The words are the operator, its stream, and then an [`Indexing`]. A failure here only leaves an assertion unexplained.
+#[unsafe(no_mangle)]
+extern "C" fn cuwhy_screen_indexes(words: u64) {
+    let Ok((stream, indexing)) = Request(words).indexing();
+    lifetime::with_state(|state| _ = state.screen_indexes(indexing, stream));
 }
 
 /// After a test, so that its findings are its own.

@@ -3,15 +3,16 @@
 use crate::allocations::{Allocations, Origin};
 use crate::calls::driver_range;
 use crate::contexts::Context;
-use crate::driver::{Answer, Unrestricted, cu, current_context};
+use crate::driver::{Answer, Unrestricted, cu, current_context, is_capturing};
 use crate::findings::{Findings, calling_file};
 use crate::graphs::{Clones, Graphs};
+use crate::indexes::{IndexScreen, Indexing};
 use crate::launches::{Launch, Launches};
 use crate::lifetime;
 use crate::modules::{Handle, Kernel, Module, Modules, Resolved, is_vendors};
 use crate::replays::{BufferCopy, Pending, Replays, Submitted};
 use model::{Allocation, HostCall, MemoryKind};
-use report::{Cause, Event, Incomplete, Reporter};
+use report::{Cause, Event, Incomplete, Kind, Reporter};
 use runtime::replay::Queue;
 use runtime::shape::volume;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -26,7 +27,7 @@ pub struct State {
     pub launches: Launches,
     pub graphs: Graphs,
     pub clones: Clones,
-    /// Those in which a checked kernel has been launched.
+    /// Those in which a checked kernel has been launched, or indexes have been screened.
     pub contexts: FxHashMap<u64, Context>,
     /// For the first context in use, if a check needs them. An error stays, so that they are not tried again.
     pub replays: Option<Answer<Replays>>,
@@ -125,10 +126,7 @@ impl State {
     fn try_to_prepare(&mut self, kernel: &Kernel, arguments: &[u8]) -> Answer<Prepared> {
         let _unrestricted = Unrestricted::new();
         let (current, module, allocations) = (current_context(), &kernel.module, &mut self.allocations);
-        let context = match self.contexts.entry(current) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Context::new()?),
-        };
+        let context = context_in(&mut self.contexts, current)?;
         context.provide_for(module)?;
         // The host can pass a kernel the address of a variable that it does not name.
         for module in module.whole().iter().chain([module]) {
@@ -161,6 +159,21 @@ impl State {
             last_argument: kernel.plan().last_argument(context.header(number), arguments, find),
             may_be_lean,
         })
+    }
+
+    /// Comes just before one of PyTorch's operators is put in `stream`.
+    pub fn screen_indexes(&mut self, indexing: Indexing, stream: u64) -> Answer {
+        let current = current_context();
+        let is_here = self.allocations.near(indexing.indexes.address).is_some_and(|held| held.context == current);
+        if !is_here || is_capturing(stream) || !self.findings.reporter.wants(Kind::OutOfBounds) {
+            return Ok(());
+        }
+        let _unrestricted = Unrestricted::new();
+        lifetime::collect_at_exit();
+        match &mut context_in(&mut self.contexts, current)?.index_screen {
+            Some(screen) => screen.look_through(indexing, stream),
+            empty => empty.insert(IndexScreen::new()?).look_through(indexing, stream),
+        }
     }
 
     /// Keeps a launch that is about to be submitted. One without a queue goes into a graph.
@@ -275,6 +288,13 @@ impl State {
     pub fn catch_up(&mut self, is_ending: bool) -> Option<u32> {
         self.replays()?.catch_up(is_ending)
     }
+}
+
+fn context_in(contexts: &mut FxHashMap<u64, Context>, current: u64) -> Answer<&mut Context> {
+    Ok(match contexts.entry(current) {
+        Entry::Occupied(entry) => entry.into_mut(),
+        Entry::Vacant(entry) => entry.insert(Context::new()?),
+    })
 }
 
 fn variable(module: &Module, index: usize, base: u64) -> Allocation {

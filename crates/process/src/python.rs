@@ -115,7 +115,7 @@ impl Interface {
 
 /// This thread's Python calls, innermost first. It takes the interpreter's lock, so other threads must take any
 /// lock that the caller holds with [`lock`].
-fn frames() -> Option<Arc<[Frame]>> {
+pub fn frames() -> Option<Arc<[Frame]>> {
     let (python, thread) = interpreter()?;
     let lock = (python.PyGILState_Ensure)();
     // A collection could run a finalizer that calls CUDA, and an exception may be on its way up.

@@ -166,7 +166,10 @@ impl State {
 
     /// Notes that the GPU itself stopped a kernel, if that is what `status` says.
     pub(super) fn note_stop(&mut self, context: u64, status: Status) {
-        let is_explained = self.contexts.get(&context).is_some_and(|context| context.sticky.is_some());
+        let is_explained = self.contexts.get_mut(&context).is_some_and(|context| {
+            let screen = context.index_screen.as_mut().filter(|_| status == Status::ASSERT);
+            context.sticky.is_some() || screen.is_some_and(|own| own.explain(|bad| self.findings.host_fault(bad)))
+        });
         if is_fatal(status) && !is_explained {
             let message =
                 format!("the GPU stopped a kernel with {} at something that is not checked there", status.name());

@@ -7,6 +7,7 @@ use crate::work::Context;
 use crate::{PitchedAddress, Result, Runtime, Status, ranges};
 use emulator::{Object, ObjectKind};
 use model::{Allocation, HostCall, HostStack, MemoryKind, OperationKind, Writer};
+use report::Event;
 use std::sync::Arc;
 
 /// Past this many bytes of snapshots, buffers give theirs up after a replay.
@@ -65,6 +66,8 @@ impl Replayer {
 
     pub(super) fn forgive(&mut self, base: u64) {
         if let Some(known) = self.buffers.get_mut(&base) {
+            let leftover = self.runtime.leftover_in(&known.object);
+            leftover.into_iter().for_each(|what| self.runtime.findings.reporter.send(Event::BlindSpot(what)));
             known.object.mark_written(0..known.object.size());
             if std::mem::take(&mut known.is_current) {
                 self.lost.extend(self.runtime.numbers.held_origin_in(&known.object));

@@ -8,6 +8,7 @@ mod absent;
 mod buffers;
 mod graphs;
 mod launches;
+mod leftovers;
 #[cfg(test)]
 mod tests;
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::Shape;
-use model::{HostStack, MemoryKind};
+use model::{Argument, HostStack, MemoryKind, Passed, Tensor, Value};
 use report::{Device, Kind, Message, Replayed, Settings};
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixListener;
@@ -101,6 +101,23 @@ fn memory_is_unwritten_until_something_may_have_written_it() {
     gpu.replayer.follow(Step::Overwritten(vec![B]));
     gpu.launch(COPY, [A, B], 0);
     assert_eq!((gpu.found(), gpu.covered().whole_launches), (Vec::new(), 2));
+}
+
+#[test]
+fn a_tensor_that_a_kernel_leaves_partly_unwritten_is_named() {
+    for (elements, wanted) in [(256, None), (300, Some("`k` left 44 of 300 elements in `out` unwritten"))] {
+        let mut gpu = Gpu::new(&format!("leftover-{elements}"), 512);
+        let mut snapshot = gpu.snapshot(FILL, [A, A], 0);
+        let tensor = Tensor { address: A, dtype: "int32", element_bytes: 4, axes: vec![(elements, 1)] };
+        let arguments = vec![Argument { name: "out", slots: 1, value: Value::Tensor(tensor) }];
+        snapshot.call.passed = Some(Arc::new(Passed { is_triton: true, arguments }));
+        snapshot.shape.grid[0] = 1;
+        gpu.replayer.replay(&snapshot, Verdict::Sound, &mut |_, _, _| true);
+        let object = gpu.replayer.buffers[&A].object.clone();
+        let named = gpu.replayer.runtime.leftover_in(&object);
+        assert_eq!(named.is_some(), wanted.is_some(), "{named:?}");
+        assert!(named.unwrap_or_default().contains(wanted.unwrap_or_default()));
+    }
 }
 
 #[test]

@@ -1,12 +1,13 @@
-"""Runs PyTorch on the emulator.
+"""Sets PyTorch up for checking. This module is imported before PyTorch is.
 
-Its wheels hold no PTX. So tensors live on the emulated device, and `operators` computes each of PyTorch's own operators
-with its CPU kernel, in the device's memory. This module is imported before PyTorch is.
+Its wheels hold no PTX. So on the emulator, `operators` computes each of PyTorch's own operators with its CPU kernel, in
+the device's memory. On a GPU they run as they are, and `index_screen` watches their indexes.
 """
 
 from __future__ import annotations
 
 import os
+from importlib import import_module
 from typing import Any
 
 from ..settings import library, report_failure, setting
@@ -41,8 +42,25 @@ def prepare_environment(_: Any) -> None:
         os.environ.pop(name, None)
 
 
+def on_first_use(torch: Any, module: str) -> None:
+    """Installs one of this package's modules when the script first uses CUDA. One that keeps to the CPU is left as it is."""
+
+    def install() -> None:
+        try:
+            import_module(f"{__name__}.{module}").install()
+        except Exception as error:  # noqa: BLE001 (whatever a new version has changed)
+            report_failure(f"PyTorch {torch.__version__} cannot be set up for checking: {error}")
+
+    torch.cuda._lazy_call(install)
+
+
 def set_up(torch: Any) -> None:
     if not torch.backends.cuda.is_built():
+        return
+    if setting("device") == "gpu":
+        # Without this, which came in 2.9, an operator's failed assertion only leaves the run incomplete.
+        if hasattr(torch.library, "get_kernel"):
+            on_first_use(torch, "index_screen")
         return
     cudnn = torch.backends.cudnn
     cudnn.enabled = False
@@ -50,17 +68,7 @@ def set_up(torch: Any) -> None:
     torch._C._set_cudnn_enabled = lambda _: None
     torch.backends.cuda.enable_cudnn_sdp(False)
     torch.cuda._raw_device_count_nvml = lambda: -1
-
-    def install() -> None:
-        try:
-            from . import operators
-
-            operators.install()
-        except Exception as error:  # noqa: BLE001 (whatever a new version has changed)
-            report_failure(f"PyTorch {torch.__version__} cannot be set up for checking: {error}")
-
-    # A script that keeps to the CPU is left as it is.
-    torch.cuda._lazy_call(install)
+    on_first_use(torch, "operators")
 
 
 def set_up_distributed(distributed: Any) -> None:
