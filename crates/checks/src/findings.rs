@@ -102,6 +102,7 @@ impl Explainer {
                 reporter.wants(owner_in_kernel(fault).1)
                     && !race::follows_from_overrun(locator, &launch.kernel, fault, faults)
                     && !numeric::follows_from_division(fault, faults)
+                    && !api::follows_from_stop(fault, faults)
             })
             .map(|fault| (fault, key_in_kernel(locator, &launch.kernel, fault)))
             .collect();

@@ -70,6 +70,11 @@ pub struct Spread {
 
 impl Spread {
     pub const MAPPED_BLOCKS: usize = 4096;
+
+    /// The bits of a block's threads, if it is in the map.
+    pub fn threads_in(&self, block: u64) -> Option<&[u32; 32]> {
+        self.map.iter().find(|(own, _)| *own == block).map(|(_, threads)| threads)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -8,6 +8,7 @@ mod stops;
 mod symbols;
 mod waits;
 
+pub use stops::follows_from_stop;
 pub use symbols::shadowed_symbols;
 
 use emulator::{Fault, FaultKind};

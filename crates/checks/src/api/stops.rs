@@ -1,12 +1,37 @@
 //! What ends a thread or a launch early: an assertion, a trap, a full stack, or something that cuwhy cannot run.
 
 use crate::suspects::{self, Suspects};
+use emulator::{Fault, FaultKind, Target, WarpMaskFault};
 use explain::chain::{Guard, Term, TermKind};
 use explain::draft::Draft;
 use explain::host::value_origin;
 use explain::scene::Scene;
 use explain::values::{Chain, Loaded, definitions};
 use explain::words::{self};
+
+/// Whether a fault may only come of missing a thread that an assertion, a trap or a full stack has ended. That one has not
+/// stored, shuffled or signalled what the others expect, and on a GPU they would not have got so far.
+pub fn follows_from_stop(fault: &Fault, all: &[Fault]) -> bool {
+    let is_stop =
+        |own: &&Fault| matches!(own.kind, FaultKind::Assert { .. } | FaultKind::Trap | FaultKind::StackOverflow { .. });
+    let mut stops = all.iter().filter(is_stop);
+    let needs_other_thread = match &fault.kind {
+        FaultKind::Deadlock(_) => return stops.next().is_some(),
+        FaultKind::Uninitialized(read) => match read.target {
+            Target::Shared { .. } => true,
+            // A buffer that nothing has written to at all is a mistake of its own.
+            Target::Object(_) => read.written > 0 || read.before_launch,
+            _ => false,
+        },
+        kind => matches!(kind, FaultKind::WarpMask(WarpMaskFault::SourceAbsent { .. })),
+    };
+    let block = fault.thread.block;
+    let Some(own) = fault.spread.threads_in(block).filter(|_| needs_other_thread) else { return false };
+    let ended = Vec::from_iter(stops.filter_map(|stop| stop.spread.threads_in(block)));
+    // In a thread that has both, the fault came first, and may be why it stopped.
+    let is_cause = ended.iter().any(|threads| threads.iter().zip(own).any(|(one, other)| one & other != 0));
+    !ended.is_empty() && !is_cause
+}
 
 pub fn assertion(scene: &Scene, condition: &str, draft: &mut Draft) {
     draft.headline(format!("the assertion `{condition}` fails in `{}`", scene.name));

@@ -12,9 +12,8 @@ use report::Role;
 pub fn follows_from_division(fault: &Fault, all: &[Fault]) -> bool {
     let is_division = |own: &Fault| matches!(own.kind, FaultKind::Arithmetic(ArithmeticFault::DivisionByZero { .. }));
     let (block, thread) = (fault.thread.block, fault.thread.thread as usize);
-    let has_thread = |own: &Fault| {
-        own.spread.map.iter().any(|(own, lanes)| *own == block && lanes[thread / 32] >> (thread % 32) & 1 == 1)
-    };
+    let has_thread =
+        |own: &Fault| own.spread.threads_in(block).is_some_and(|lanes| lanes[thread / 32] >> (thread % 32) & 1 == 1);
     !is_division(fault) && all.iter().any(|own| is_division(own) && has_thread(own))
 }
 

@@ -122,7 +122,7 @@ impl<'a> Side<'a> {
 /// The `side` of the latest `with torch.cuda.stream(side):` before a script's call.
 fn stream_in_scope(frames: &Frames) -> Option<String> {
     frames.0.iter().filter_map(|frame| frame.code.as_ref()).find_map(|code| {
-        let earlier = code.function()?.body().up_to(code).statements();
+        let earlier = code.scope().up_to(code).statements();
         let mut indent = code.location().column;
         let mut encloses = |own: &Span| {
             own.location().column < indent && {

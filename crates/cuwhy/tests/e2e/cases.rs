@@ -127,3 +127,14 @@ fn correct_programs_are_silent() {
         run(&place, &name, &[]).clean(&place.read(&name.replace(".cu", ".stdout")));
     });
 }
+
+#[test]
+fn what_a_stopped_thread_leaves_undone_is_no_second_finding() {
+    let (place, source) = (Place::new("stopped"), repository("tests/fixtures/stopped.cu"));
+    let run = |form| place.run(&[source.to_str().unwrap(), "--", form]);
+    for form in ["shared", "global", "shuffle", "flag"] {
+        run(form).finds(&["assert"]);
+    }
+    run("cause").finds(&["uninitialized", "assert"]);
+    run("elsewhere").finds(&["assert", "uninitialized"]);
+}

@@ -41,6 +41,23 @@ mod tools {
 
     #[test]
     #[ignore = "needs PyTorch"]
+    fn a_script_without_functions_gets_its_own_lines_and_names() {
+        let place = Place::new("torch-top-level");
+        let script = "import torch
+side, table, tokens = torch.cuda.Stream(), torch.nn.Embedding(500, 8).cuda(), torch.tensor([1, 500] * 64, device='cuda')
+tokens += 0
+with torch.cuda.stream(side):
+    tokens.sum()
+torch.cuda.synchronize()
+torch.compile(table)(tokens)
+";
+        place.write("flat.py", script);
+        let outcome = place.run(&["python3", "flat.py"]).finds(&["stream-race", "assert"]).says("`side.wait_stream(");
+        assert_eq!(outcome.findings()[1]["location"]["line"], 7);
+    }
+
+    #[test]
+    #[ignore = "needs PyTorch"]
     fn common_operators_agree_with_the_cpu() {
         let names =
             "add matmul cumsum sort index_put scatter_add nn.functional.conv2d nn.functional.layer_norm fft.fft";

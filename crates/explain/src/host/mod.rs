@@ -148,10 +148,19 @@ impl Resolver {
 }
 
 fn script(frames: &[ScriptFrame], sources: &mut Sources) -> Vec<Frame> {
-    // Generated code is shown at the line that called it.
-    let is_generated = |file: &str| file.starts_with('<') && file != "<string>" && file != "<stdin>";
-    let frames = frames.iter().filter(|(file, ..)| is_user_file(file) && !is_generated(file));
-    frames.map(|(file, line, function)| line_frame(function, file, *line, sources)).collect()
+    let own = (0..frames.len()).filter(|&at| is_users_frame(frames, at)).map(|at| &frames[at]);
+    own.map(|(file, line, function)| line_frame(function, file, *line, sources)).collect()
+}
+
+/// Generated code does not count, and so is shown at the line that called it.
+fn is_users_frame(frames: &[ScriptFrame], at: usize) -> bool {
+    let mut callers = frames[at + 1..].iter().map(|(file, ..)| &**file);
+    match &*frames[at].0 {
+        // That is `python -c`, or what a package has passed to `exec`.
+        "<string>" => callers.find(|file| *file != "<string>").is_none_or(is_user_file),
+        "<stdin>" => true,
+        file => !file.starts_with('<') && is_user_file(file),
+    }
 }
 
 fn line_frame(function: &str, file: &str, line: u32, sources: &mut Sources) -> Frame {

@@ -55,6 +55,11 @@ impl Span {
         Span::new(file, 0..file.code_end)
     }
 
+    /// The body of the function around this span, or the whole of a script that has it at its top level.
+    pub fn scope(&self) -> Span {
+        self.function().map_or_else(|| Span::whole(&self.file), |function| function.body())
+    }
+
     /// This file and the headers that it includes.
     pub fn visible_files(&self) -> Vec<Span> {
         let mut files = vec![self.file.clone()];
